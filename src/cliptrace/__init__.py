@@ -1,0 +1,1 @@
+"""Find copies in audio and video."""

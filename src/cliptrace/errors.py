@@ -1,0 +1,27 @@
+"""Every error that cliptrace raises on purpose."""
+
+from os import PathLike, fspath
+
+
+class CliptraceError(Exception):
+    """An expected failure, with a message meant for the user."""
+
+
+class UsageError(CliptraceError):
+    """The call itself is wrong, such as an unknown method or a folder that is no index."""
+
+
+class StoreError(CliptraceError):
+    """The index is damaged, too new, or cannot be written."""
+
+
+class MediaError(CliptraceError):
+    """One input cannot be used."""
+
+    def __init__(self, path: str | PathLike[str], cause: str) -> None:
+        super().__init__(path, cause)
+        self.path = fspath(path)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"

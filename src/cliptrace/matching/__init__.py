@@ -1,0 +1,1 @@
+"""Matching machinery that knows no medium."""

@@ -1,0 +1,1 @@
+"""The index folder. The only code that knows its bytes."""

@@ -1,0 +1,1 @@
+"""Signal processing for pictures: arrays in, arrays out."""
