@@ -1,5 +1,6 @@
 """Every error that cliptrace raises on purpose."""
 
+from collections.abc import Sequence
 from os import PathLike, fspath
 
 
@@ -25,3 +26,20 @@ class MediaError(CliptraceError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+class NotMediaError(MediaError):
+    """The input is not recognisable as audio or video."""
+
+
+class BatchError(MediaError):
+    """Some inputs failed. The others were all processed, and `results` holds what they gave."""
+
+    def __init__(self, errors: Sequence[MediaError], results: Sequence[object]) -> None:
+        super().__init__(errors[0].path, errors[0].cause)
+        self.args = errors, results
+        self.errors = errors
+        self.results = results
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.errors))

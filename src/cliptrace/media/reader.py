@@ -11,7 +11,7 @@ from av.format import Flags
 from av.stream import Disposition
 
 from cliptrace.arrays import Floats
-from cliptrace.errors import MediaError
+from cliptrace.errors import MediaError, NotMediaError
 from cliptrace.match import Medium
 from cliptrace.media.info import MAX_HOURS, MAX_PIXELS, MAX_TRACKS, MediaInfo, Track
 from cliptrace.media.picture import Picture, PictureTrack
@@ -48,7 +48,7 @@ class _Decoder:
         frame_s = float(1 / (stream.guessed_rate or 25))
         self.out = PictureTrack(frame_s, float(stream.sample_aspect_ratio or 1))
         self.codec.options = {"max_pixels": str(MAX_PIXELS)}
-        if self.codec.width * self.codec.height >= LARGE_PIXELS:
+        if stream.width * stream.height >= LARGE_PIXELS:
             self.codec.options["skip_loop_filter"] = "all"
 
     def recover(self) -> None:
@@ -80,7 +80,7 @@ class Reader:
         self._damage: list[list[float]] = []
         self._notes: list[str] = []
         self._origin_s = (self._container.start_time or 0) / av.time_base
-        self._splices = bool(self._container.format.flags & Flags.ts_discont.value)
+        self._splices = Flags.ts_discont in Flags(self._container.format.flags)
         self._shift_s = 0.0
         self.position_s = 0.0
         """How far decoding has come."""
@@ -115,7 +115,7 @@ class Reader:
         except av.FFmpegError as error:
             raise MediaError(self.path, f"cannot be converted ({error.strerror})") from error
         if self._decoders and not any(decoder.started for decoder in self._decoders.values()):
-            raise MediaError(self.path, "none of its sound or picture can be decoded")
+            raise NotMediaError(self.path, "none of its sound or picture can be decoded")
 
     @property
     def info(self) -> MediaInfo:
@@ -141,7 +141,7 @@ class Reader:
         options = {"protocol_whitelist": "file", "format_whitelist": FORMATS, "fflags": "-genpts"}
         try:
             if not Path(self.path).stat().st_size:
-                raise MediaError(self.path, "the file is empty")
+                raise NotMediaError(self.path, "the file is empty")
             # Without the prefix, a name such as "take:2.mp4" is read as a URL.
             url = f"file:{Path(self.path).absolute()}"
             return av.open(url, metadata_errors="replace", container_options=options)
@@ -149,14 +149,14 @@ class Reader:
             raise MediaError(self.path, error.strerror or "cannot be opened") from error
         except av.FFmpegError as error:
             cause = "not audio or video in a supported format, or its header is damaged"
-            raise MediaError(self.path, cause) from error
+            raise NotMediaError(self.path, cause) from error
 
     def _choose_streams(self, wanted: Collection[Medium], rate: int) -> tuple[Medium, ...]:
         streams = self._container.streams
         pictures = [s for s in streams.video if not s.disposition & Disposition.attached_pic]
         found: dict[Medium, list[Any]] = {"audio": list(streams.audio), "video": pictures}
         if not any(found.values()):
-            raise MediaError(self.path, "it has no sound or picture")
+            raise NotMediaError(self.path, "it has no sound or picture")
         if sum(map(len, found.values())) > MAX_TRACKS:
             raise MediaError(self.path, f"it has more than the limit of {MAX_TRACKS} tracks")
         if not self._splices:

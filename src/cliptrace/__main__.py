@@ -1,0 +1,3 @@
+from cliptrace.cli import main
+
+main()

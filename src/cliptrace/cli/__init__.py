@@ -1,0 +1,33 @@
+"""The command line: parse, call the library, show. Commands import heavy modules when run."""
+
+import sys
+
+import typer
+
+from cliptrace.cli import manage, search
+from cliptrace.cli.console import complain
+from cliptrace.errors import CliptraceError, UsageError
+
+app = typer.Typer(
+    help="Find copies in audio and video: which seconds came from which reference.",
+    epilog="Start with `cliptrace demo`. Exit status: 0 when every input was read, match or not; "
+    "1 when some input failed; 2 for a wrong call.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(manage.add)
+app.command()(search.search)
+app.command("list")(manage.list_references)
+app.command()(manage.remove)
+app.command()(manage.info)
+
+
+def main() -> None:
+    try:
+        app(prog_name="cliptrace")
+    except (CliptraceError, OSError) as error:
+        complain("error", str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,136 @@
+"""What all commands share: options, messages, progress bars and output."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from cliptrace.errors import UsageError
+from cliptrace.formats import Record, printable, write_csv, write_json
+from cliptrace.inputs import Outcome
+
+errors = Console(stderr=True, soft_wrap=True)
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+PathsArgument = Annotated[
+    list[str], typer.Argument(metavar="PATH...", help="Files, or folders to read recursively.")
+]
+IndexOption = Annotated[Path, typer.Option("--index", metavar="DIR", help="The index folder.")]
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the results.")]
+OutputOption = Annotated[
+    Path | None, typer.Option("--output", metavar="FILE", help="Write the results to a file.")
+]
+JobsOption = Annotated[
+    int | None, typer.Option(min=1, help="Files to read at once.", show_default="one per core")
+]
+
+
+def say(message: str) -> None:
+    errors.print(Text(printable(message)))
+
+
+def complain(label: str, message: str) -> None:
+    style = "red" if label == "error" else "yellow"
+    errors.print(Text.assemble((f"{label}: ", style), printable(message)))
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call with the share done. Draws only on a terminal."""
+    with Progress(
+        console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(title, total=1.0)
+        yield lambda share: bar.update(task, completed=share)
+
+
+class Tally:
+    """Tells of problems as outcomes pass, and sums them up."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+
+    def watch(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+        for outcome in outcomes:
+            self.counts[outcome.status] += 1
+            if outcome.reason:
+                label = "error" if outcome.status == "failed" else "skipped"
+                complain(label, f"{outcome.path}: {outcome.reason}")
+            for note in outcome.info.damage if outcome.info else ():
+                complain("warning", f"{outcome.path}: {note}")
+            yield outcome
+
+    def __str__(self) -> str:
+        return ", ".join(f"{count} {status}" for status, count in self.counts.items())
+
+    @property
+    def failed(self) -> bool:
+        """Whether some input failed, or there was nothing to read at all."""
+        return bool(self.counts["failed"]) or self.counts.total() == self.counts["skipped"]
+
+
+@contextmanager
+def opened(output: Path | None) -> Iterator[IO[str]]:
+    """Standard output, or a file that keeps its old content until the new is complete."""
+    if output is None:
+        yield sys.stdout
+        return
+    special = output.exists() and not output.is_file()
+    draft = output if special else output.with_name(f"{output.name}.partial")
+    try:
+        file = draft.open("w", encoding="utf-8", newline="")
+    except OSError as error:
+        raise UsageError(f"cannot write {output}: {error.strerror}") from error
+    with file:
+        try:
+            yield file
+        except BaseException:
+            if not special:
+                draft.unlink()
+            raise
+    if not special:
+        draft.replace(output)
+
+
+def write_records(
+    records: Iterable[Record], columns: Sequence[str], format_: Format, file: IO[str]
+) -> None:
+    if format_ is Format.csv:
+        write_csv(records, columns, file)
+    else:
+        write_json(records, file)
+
+
+def write_table(headers: Sequence[str], rows: Iterable[Sequence[str]], file: IO[str]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(file=file, width=None if file.isatty() else 10_000).print(table)
+
+
+def clock(seconds: float) -> str:
+    """1:02.5 or 1:00:02.5."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    lead = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else str(minutes)
+    return f"{lead}:{tenths / 10:04.1f}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"

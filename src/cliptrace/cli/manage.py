@@ -1,0 +1,134 @@
+"""The commands that fill and inspect an index."""
+
+import json
+import sys
+from collections import deque
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from cliptrace.cli import console
+from cliptrace.cli.console import (
+    Format,
+    FormatOption,
+    IndexOption,
+    JobsOption,
+    OutputOption,
+    PathsArgument,
+)
+from cliptrace.formats import REFERENCE_COLUMNS, reference_record, write_csv
+from cliptrace.index import Index
+from cliptrace.methods import METHODS
+
+
+def add(
+    paths: PathsArgument,
+    index: IndexOption,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="M",
+            help=f"Store this method's fingerprints; may be repeated. {', '.join(METHODS)}.",
+            show_default="default",
+        ),
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Drop older content stored under the same paths.")
+    ] = False,
+    jobs: JobsOption = None,
+) -> None:
+    """Add references to an index, creating it if need be.
+
+    \b
+    Examples:
+      cliptrace add originals/ --index library
+      cliptrace add recut.mp4 --index library --replace
+    """
+    tally = console.Tally()
+    with Index(index, jobs=jobs) as library, console.progress_bar("Adding") as progress:
+        methods = method or ["default"]
+        outcomes = library.add_each(paths, methods=methods, replace=replace, progress=progress)
+        deque(tally.watch(outcomes), maxlen=0)
+    console.say(f"Files: {tally}.")
+    raise typer.Exit(int(tally.failed))
+
+
+def list_references(
+    index: IndexOption, format_: FormatOption = Format.table, output: OutputOption = None
+) -> None:
+    """List the references in an index.
+
+    \b
+    Example:
+      cliptrace list --index library --format csv
+    """
+    with Index(index) as library:
+        references = library.references()
+    with console.opened(output) as file:
+        if format_ is not Format.table:
+            records = map(reference_record, references)
+            console.write_records(records, REFERENCE_COLUMNS, format_, file)
+            return
+        rows = [
+            (
+                reference.sha256[:12],
+                console.clock(reference.seconds),
+                "+".join(reference.media),
+                f"{reference.width}x{reference.height}" if reference.width else "",
+                path,
+            )
+            for reference in references
+            for path in reference.paths
+        ]
+        console.write_table(("Hash", "Length", "Media", "Picture", "Path"), rows, file)
+
+
+def remove(
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH...", help="Paths, folders, or hashes as `list` shows them."),
+    ],
+    index: IndexOption,
+) -> None:
+    """Remove references from an index. Their files are not touched, and need not exist.
+
+    \b
+    Examples:
+      cliptrace remove originals/old.mp4 --index library
+      cliptrace remove 3fa85f6457e1 --index library
+    """
+    with Index(index) as library:
+        touched = library.remove(names)
+        left = {reference.id: reference for reference in library.references()}
+    kept = [left[reference.id] for reference in touched if reference.id in left]
+    for reference in kept:
+        console.complain("note", f"the same content stays in the index as {reference.path}")
+    console.say(f"Removed {console.counted(len(touched) - len(kept), 'reference')}.")
+
+
+def info(index: IndexOption, format_: FormatOption = Format.table) -> None:
+    """Show what an index holds and how large it is.
+
+    \b
+    Example:
+      cliptrace info --index library
+    """
+    with Index(index) as library:
+        summary = library.info()
+    record = asdict(summary)
+    if format_ is Format.json:
+        print(json.dumps(record))
+    elif format_ is Format.csv:
+        write_csv([record], list(record), sys.stdout)
+    else:
+        rows = [
+            ("Format", str(summary.format)),
+            ("References", str(summary.references)),
+            ("Sound", console.clock(summary.audio_hours * 3600)),
+            ("Picture", console.clock(summary.video_hours * 3600)),
+            ("Methods", ", ".join(summary.methods)),
+            ("Segments", str(summary.segments)),
+            ("Size", f"{summary.size / 1e6:.1f} MB"),
+        ]
+        console.write_table(("Index", summary.path), rows, sys.stdout)

@@ -1,0 +1,140 @@
+"""The search command."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+
+from cliptrace.cli import console
+from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption, PathsArgument
+from cliptrace.errors import MediaError, UsageError
+from cliptrace.formats import MATCH_COLUMNS, describe, match_record
+from cliptrace.index import Index
+from cliptrace.inputs import Outcome
+from cliptrace.match import Medium, Span
+from cliptrace.methods import METHODS
+from cliptrace.options import Device, Fusion, Profile
+
+
+MediaOption = Annotated[Medium | None, typer.Option(help="Search only sound or only picture.")]
+ProfileOption = Annotated[
+    Profile,
+    typer.Option(help="Aim at one false alarm per 100 hours (nofa) or per hour (balanced)."),
+]
+
+
+def search(
+    paths: PathsArgument,
+    index: Annotated[Path | None, typer.Option(metavar="DIR", help="The index to search.")] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Compare with this file or folder, with no index."),
+    ] = None,
+    method: Annotated[
+        str, typer.Option(metavar="M", help=f"One of: {', '.join(METHODS)}.")
+    ] = "default",
+    media: MediaOption = None,
+    profile: ProfileOption = "nofa",
+    weak: Annotated[
+        bool, typer.Option("--weak", help="Add the candidates under the threshold.")
+    ] = False,
+    device: Annotated[Device, typer.Option(help="Where the CRIM methods run.")] = "cpu",
+    fusion: Annotated[
+        Fusion, typer.Option(help="How the method `words` combines sound and picture.")
+    ] = "average",
+    fusion_weights: Annotated[
+        tuple[float, float, float] | None,
+        typer.Option(metavar="BIAS AUDIO VIDEO", help="Your own weights for logistic fusion."),
+    ] = None,
+    format_: FormatOption = Format.table,
+    output: OutputOption = None,
+    jobs: JobsOption = None,
+) -> None:
+    """Say which seconds of these files came from which reference.
+
+    \b
+    Examples:
+      cliptrace search upload.mp4 --index library
+      cliptrace search uploads/ --index library --format csv --output matches.csv
+      cliptrace search suspect.mp4 --against original.mp4
+    """
+    if (index is None) == (not against):
+        raise UsageError("give either --index DIR or --against PATH")
+    tally, added = console.Tally(), console.Tally()
+    copies = 0
+
+    def counting(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+        nonlocal copies
+        for outcome in tally.watch(outcomes):
+            copies += sum(not match.weak for match in outcome.matches)
+            yield outcome
+
+    with ExitStack() as stack:
+        file = stack.enter_context(console.opened(output))
+        folder = index or stack.enter_context(tempfile.TemporaryDirectory(prefix="cliptrace-"))
+        library = stack.enter_context(Index(folder, jobs=jobs))
+        if against:
+            with console.progress_bar("Reading references") as progress:
+                deque(
+                    added.watch(library.add_each(against, methods=[method], progress=progress)), 0
+                )
+            if not added.counts["added"]:
+                raise MediaError(against[0], "nothing readable to compare with")
+        outcomes: Iterable[Outcome]
+        with console.progress_bar("Searching") as progress:
+            outcomes = counting(
+                library.search_each(
+                    paths,
+                    progress=progress,
+                    method=method,
+                    media=media,
+                    profile=profile,
+                    device=device,
+                    fusion=fusion,
+                    fusion_weights=fusion_weights,
+                    weak=weak,
+                )
+            )
+            if format_ is Format.table or file.isatty():  # not into the progress bar
+                outcomes = list(outcomes)
+            else:
+                write_matches(outcomes, format_, file)
+        if isinstance(outcomes, list):
+            write_matches(outcomes, format_, file)
+    found = f"{console.counted(copies, 'copy', 'copies')} found" if copies else "No copies found"
+    console.say(f"{found}. Files: {tally}." if tally.counts["searched"] else f"Files: {tally}.")
+    raise typer.Exit(int(tally.failed or bool(added.counts["failed"])))
+
+
+def write_matches(outcomes: Iterable[Outcome], format_: Format, file: IO[str]) -> None:
+    if format_ is not Format.table:
+        records = (match_record(match) for outcome in outcomes for match in outcome.matches)
+        console.write_records(records, MATCH_COLUMNS, format_, file)
+        return
+    rows = []
+    for outcome in outcomes:
+        if outcome.status == "searched" and not outcome.matches:
+            rows.append([outcome.path, "", "no copies found", "", "", "", ""])
+        rows += [
+            [
+                *(match.query, _range(match.query_span)),
+                *(
+                    match.reference.removeprefix(f"{Path.cwd()}{os.sep}"),
+                    _range(match.reference_span),
+                ),
+                *(f"{match.score:.1f}", match.media, describe(match)),
+            ]
+            for match in outcome.matches
+        ]
+    if rows:
+        headers = "Query", "At", "Reference", "From", "Score", "Media", "Notes"
+        console.write_table(headers, rows, file)
+
+
+def _range(span: Span) -> str:
+    return f"{console.clock(span.start)}-{console.clock(span.end)}"

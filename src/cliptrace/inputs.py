@@ -1,0 +1,108 @@
+"""From the paths that a user names to the files to read."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from cliptrace.errors import MediaError, NotMediaError
+from cliptrace.match import Match
+from cliptrace.media.info import MediaInfo
+from cliptrace.store.catalog import NAME, Reference
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+Status: TypeAlias = Literal["added", "known", "unchanged", "searched", "skipped", "failed"]
+
+# Every file is tried, whatever its name. These only decide whether one that cannot be read
+# is a failure or a stray.
+_SUFFIXES = (
+    ".3g2 .3gp .aac .ac3 .aif .aifc .aiff .amr .ape .asf .au .avi .caf .divx .dsf .dts .dv .eac3 "
+    ".f4v .flac .flv .h264 .h265 .hevc .m2t .m2ts .m2v .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 "
+    ".mp4 .mpc .mpeg .mpg .mts .mxf .oga .ogg .ogv .opus .rm .rmvb .ts .tta .vob .w64 .wav .webm "
+    ".wma .wmv .wtv .wv .y4m"
+)
+MEDIA_SUFFIXES = frozenset(_SUFFIXES.split())
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of one input.
+
+    `known` is content that the index already held; `unchanged`, a file that was not even read.
+    """
+
+    path: str
+    status: Status
+    reason: str = ""
+    """Why it was skipped or failed."""
+    info: MediaInfo | None = None
+    reference: Reference | None = None
+    matches: tuple[Match, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """A regular file to read. `named` is false for one that was found in a folder."""
+
+    path: str
+    named: bool
+    size: int
+    stamp: str
+
+    def refused(self, error: MediaError) -> Outcome:
+        path = Path(self.path)
+        # macOS puts a "._" file of attributes beside each file on foreign disks.
+        expected = path.suffix.lower() in MEDIA_SUFFIXES and not path.name.startswith("._")
+        if isinstance(error, NotMediaError) and not (self.named or expected):
+            return Outcome(self.path, "skipped", "not audio or video")
+        return Outcome(self.path, "failed", error.cause)
+
+
+def as_list(paths: Paths) -> list[str]:
+    return [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """Changes when a file does, even if its size and modification time are put back."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def find(paths: Paths) -> list[Input | Outcome]:
+    """Each file once, folders read recursively in order of name, with what cannot be read."""
+    folders: set[tuple[int, int]] = set()
+    found = (item for path in as_list(paths) for item in _walk(path, folders, named=True))
+    first: dict[str, Input | Outcome] = {}
+    for item in found:
+        first.setdefault(os.path.abspath(item.path), item)  # noqa: PTH100 - keeps links
+    return list(first.values())
+
+
+def _walk(path: str, folders: set[tuple[int, int]], *, named: bool) -> Iterator[Input | Outcome]:
+    unusable: Status = "failed" if named else "skipped"
+    try:
+        status = os.stat(path)  # noqa: PTH116 - Path("") would be the current folder
+        names = sorted(p.name for p in Path(path).iterdir()) if stat.S_ISDIR(status.st_mode) else []
+    except OSError as error:
+        if os.path.islink(path):  # noqa: PTH114 - never raises
+            yield Outcome(path, unusable, f"a broken link ({error.strerror})")
+        else:
+            yield Outcome(path, "failed", error.strerror or "cannot be read")
+        return
+    if stat.S_ISREG(status.st_mode):
+        yield Input(path, named, status.st_size, stamp_of(status))
+    elif not stat.S_ISDIR(status.st_mode):
+        yield Outcome(path, unusable, "not a regular file")
+    elif (status.st_dev, status.st_ino) in folders:
+        if not named:
+            yield Outcome(path, "skipped", "a link to a folder that was already read")
+    elif NAME in names:
+        yield Outcome(path, unusable, "an index, not media")
+    elif named and not names:
+        yield Outcome(path, "failed", "the folder is empty")
+    else:
+        folders.add((status.st_dev, status.st_ino))
+        for name in names:
+            yield from _walk(str(Path(path, name)), folders, named=False)

@@ -1,0 +1,207 @@
+"""The work on one file, as a worker process does it."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+
+from cliptrace import methods
+from cliptrace.errors import MediaError, UsageError
+from cliptrace.inputs import stamp_of
+from cliptrace.match import Hit, Match, Medium
+from cliptrace.media.info import MediaInfo, Track
+from cliptrace.media.reader import Block, Reader
+from cliptrace.options import Options
+from cliptrace.pool import PULSE
+from cliptrace.protocol import Detector, Extractor, Kind, Lexicon, Scanner
+from cliptrace.store import compaction
+from cliptrace.store.catalog import NAME, Catalog
+from cliptrace.store.kinds import record, recorded_model
+from cliptrace.store.prints import PrintWriter
+from cliptrace.store.snapshot import Snapshot
+from cliptrace.store.writer import NewPrint, NewReference, Writer, writing
+
+
+def fingerprint(path: str, folder: Path, incoming: Path, names: tuple[str, ...]) -> NewReference:
+    """Write the fingerprints that the index lacks for this file into `incoming`."""
+    catalog = _catalog(folder)
+    sha256, status = _hash(path)
+    kinds = methods.kinds(names)
+    identity = path, stamp_of(status), sha256, status.st_size, names
+    if known := catalog.by_hash(sha256):
+        held = methods.kinds(known.methods)
+        kinds = [kind for kind in kinds if kind not in held and kind.medium in known.media]
+        if not kinds:
+            return NewReference(*identity)
+    for kind in kinds:
+        record(catalog, kind)
+    models = {kind: recorded_model(catalog, kind) or {} for kind in kinds}
+    outputs: dict[Track, dict[Kind, tuple[Extractor, PrintWriter]]] = {}
+
+    def take(track: Track, block: Block) -> None:
+        if track not in outputs:
+            outputs[track] = {
+                kind: (
+                    kind.extractor(models[kind]),
+                    PrintWriter(incoming / f"{uuid.uuid4().hex}.{kind.name}", kind),
+                )
+                for kind in kinds
+                if kind.medium == track.medium
+            }
+        for extractor, writer in outputs[track].values():
+            for rows in extractor.push(block):
+                writer.write(rows)
+
+    with writing(folder):
+        info = _read(path, {kind.medium for kind in kinds}, take)
+        if _hash_is_stale(path, status):
+            raise MediaError(path, "it changed while it was being read")
+        about = {"path": path, "sha256": sha256, "size": status.st_size, "info": asdict(info)}
+        prints = []
+        for track, by_kind in sorted(outputs.items()):
+            for kind, (extractor, writer) in by_kind.items():
+                for rows in extractor.finish():
+                    writer.write(rows)
+                writer.finish({**about, "methods": names, "track": track.number})
+                prints.append(NewPrint(kind.name, kind.version, writer.ticks, writer.path))
+    return NewReference(*identity, info, tuple(prints))
+
+
+def search(path: str, name: str, folder: Path, options: Options) -> tuple[MediaInfo, list[Match]]:
+    """Find the copies in one file, and report them under the query id `name`."""
+    method = methods.load(options.method)
+    library = snapshot(folder, method.kinds, method.lexicons)
+    detectors = usable_detectors(library, options)
+    scanners: dict[Track, list[Scanner]] = {}
+
+    def take(track: Track, block: Block) -> None:
+        if track not in scanners:
+            scanners[track] = [
+                d.scanner(library, options) for d in detectors if d.medium == track.medium
+            ]
+        for scanner in scanners[track]:
+            scanner.push(block)
+
+    info = _read(path, {detector.medium for detector in detectors}, take)
+    hits = [hit for group in scanners.values() for scanner in group for hit in scanner.finish()]
+    hits = method.fuse(hits, library, options)
+    threshold = method.threshold(library, options)
+    kept = [hit for hit in hits if options.weak or hit.score >= threshold]
+    searched = {track.medium for track in scanners}
+    return info, name_hits(name, kept, library.catalog, threshold, searched)
+
+
+def usable_detectors(library: Snapshot, options: Options) -> list[Detector]:
+    """The detectors that have references to search. Refuses if some references would be unseen."""
+    detectors = methods.load(options.method).detectors
+    wanted = [detector for detector in detectors if options.media in (None, detector.medium)]
+    if not wanted:
+        raise UsageError(f"method {options.method} does not search {options.media}")
+    for kind in (kind for detector in wanted for kind in detector.kinds):
+        if lacking := library.lacking(kind, methods.storing(kind, library.methods)):
+            raise UsageError(
+                f"{len(lacking)} of the references, such as "
+                f"{library.catalog.references(lacking[:1])[0].path}, lack the fingerprints of "
+                f"method {options.method}; add them with `cliptrace add PATH... "
+                f"--index {library.catalog.folder} --method {options.method}`"
+            )
+    return [detector for detector in wanted if library.prints(detector.kinds[0])]
+
+
+def update_segments(folder: str) -> None:
+    """Bring every inverted file up to date."""
+    catalog = _catalog(Path(folder))
+    with Writer(catalog) as writer:
+        with writer.turn():
+            if not catalog.methods():
+                writer.drop_segments()
+        for lexicon in methods.lexicons(catalog.methods()):
+            compaction.update(writer, lexicon)
+
+
+def name_hits(
+    query: str,
+    hits: Iterable[Hit],
+    catalog: Catalog,
+    threshold: float,
+    searched: Collection[Medium],
+) -> list[Match]:
+    """Hits as users see them, in order of time. Those of a reference since removed are dropped."""
+    hits = sorted(hits, key=lambda hit: (hit.query_span.start, -hit.score))
+    references = {r.id: r for r in catalog.references([hit.reference for hit in hits])}
+    return [
+        Match(
+            query,
+            reference.path,
+            hit.query_span,
+            hit.reference_span,
+            hit.score,
+            hit.media,
+            hit.edits,
+            differs=next(
+                (m for m in reference.media if m in searched and m not in hit.media), None
+            ),
+            weak=hit.score < threshold,
+            reference_hash=reference.sha256,
+            tags=reference.tags,
+            evidence=hit.evidence,
+        )
+        for hit in hits
+        if (reference := references.get(hit.reference))
+    ]
+
+
+_snapshots: dict[tuple[Catalog, Sequence[Kind], Sequence[Lexicon]], Snapshot] = {}
+
+
+def snapshot(folder: Path, kinds: tuple[Kind, ...], lexicons: tuple[Lexicon, ...]) -> Snapshot:
+    """The present state of an index, shared by this process's jobs until it changes."""
+    key = _catalog(folder), kinds, lexicons
+    view = _snapshots.get(key)
+    if view is None or view.generation != view.catalog.generation():
+        _snapshots.clear()
+        view = _snapshots[key] = Snapshot(*key)
+    return view
+
+
+def _catalog(folder: Path) -> Catalog:
+    # A repair replaces the catalog file, and a connection would stay with the old one.
+    return _connect(folder, (folder / NAME).stat().st_ino if (folder / NAME).exists() else 0)
+
+
+@lru_cache(4)
+def _connect(folder: Path, inode: int) -> Catalog:
+    return Catalog(folder)
+
+
+def _hash(path: str) -> tuple[str, os.stat_result]:
+    try:
+        with Path(path).open("rb") as file:
+            status = os.fstat(file.fileno())
+            _read(path, (), lambda *_: None)  # refuse a disk image before hashing all of it
+            return hashlib.file_digest(file, "sha256").hexdigest(), status
+    except OSError as error:
+        raise MediaError(path, error.strerror or "cannot be read") from error
+
+
+def _hash_is_stale(path: str, before: os.stat_result) -> bool:
+    try:
+        after = Path(path).stat()
+    except OSError:
+        return False  # moved away, but read whole through the open file
+    return (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns)
+
+
+def _read(path: str, media: Collection[Medium], take: Callable[[Track, Block], None]) -> MediaInfo:
+    PULSE.waited_s = 0.0
+    with Reader(path, media) as reader:
+        for track, block in reader:
+            PULSE.waited_s = None
+            take(track, block)
+            PULSE.share = min(1.0, reader.position_s / reader.stated_s) if reader.stated_s else 0.0
+            PULSE.waited_s = 0.0
+        PULSE.waited_s = None
+        return reader.info

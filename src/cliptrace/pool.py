@@ -1,0 +1,166 @@
+"""Worker processes, so that all cores work and a decoder that crashes or hangs costs one file.
+
+The standard pools do not serve: one dead worker fails all their tasks, and starting them
+re-imports the caller's script.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import IO, Any
+
+from cliptrace.errors import CliptraceError, MediaError
+
+OnProgress = Callable[[float], None]
+
+BEAT_S = 0.25
+STALL_S = 60
+_STALLED = 86
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+
+
+@dataclass(slots=True)
+class Pulse:
+    """How the job in this process is doing. The job sets the fields; a watcher reads them."""
+
+    share: float | None = None
+    """How much of the file is done, from 0 to 1."""
+    waited_s: float | None = None
+    """Set to 0 on calling a decoder and to None on its return. The watcher counts it up."""
+
+
+PULSE = Pulse()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Pool:
+    """Runs jobs on files. Processes start when needed and stay until `close`."""
+
+    def __init__(self, size: int | None = None) -> None:
+        self.size = size or usable_cores()
+        self._threads = ThreadPoolExecutor(self.size)
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._all: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def submit(
+        self, job: str, path: str, *args: object, progress: OnProgress | None = None
+    ) -> Future[Any]:
+        """Call job(path, *args) in a worker. Its death becomes a MediaError about `path`.
+
+        `job` is "module:function", so that only the workers import the numeric stack.
+        """
+        return self._threads.submit(self._run, job, path, args, progress)
+
+    def close(self) -> None:
+        """Stop at once, abandoning running jobs."""
+        with self._lock:
+            self._closed = True
+            for process in self._all:
+                process.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for process in list(self._all):
+            self._reap(process)
+
+    def _take(self) -> "subprocess.Popen[bytes]":
+        with self._lock:
+            if self._closed:
+                raise CliptraceError("the index was closed")
+            while self._idle:
+                if (process := self._idle.pop()).poll() is None:
+                    return process
+                self._reap(process)
+            search_path = os.pathsep.join(filter(None, sys.path))
+            environment = os.environ | dict.fromkeys(_ONE_THREAD, "1") | {"PYTHONPATH": search_path}
+            command = [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve()"]
+            pipe = subprocess.PIPE
+            process = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+            )
+            self._all.add(process)
+            return process
+
+    def _run(self, job: str, path: str, args: tuple[Any, ...], progress: OnProgress | None) -> Any:
+        process = self._take()
+        assert process.stdin
+        assert process.stdout
+        try:
+            _send(process.stdin, (job, path, args))
+            while (reply := pickle.load(process.stdout))[0] == "progress":
+                if progress:
+                    progress(reply[1])
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            status = self._reap(process)
+            if status == _STALLED:
+                raise MediaError(path, f"decoding made no progress for {STALL_S} s") from None
+            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise MediaError(path, f"the process that was reading it died ({how})") from None
+        self._idle.append(process)
+        if reply[0] == "error":
+            raise reply[1]
+        return reply[1]
+
+    def _reap(self, process: "subprocess.Popen[bytes]") -> int:
+        with suppress(BrokenPipeError), process:  # closes the pipes and waits
+            self._all.discard(process)
+        return process.wait()
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+def serve() -> None:
+    """The life of a worker: jobs on standard input, replies on standard output."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not land among the replies
+    lock = threading.Lock()
+
+    def reply(kind: str, value: object) -> None:
+        with lock:
+            try:
+                _send(replies, (kind, value))
+            except BrokenPipeError:  # the parent is gone
+                os._exit(0)
+
+    def watch() -> None:
+        while True:
+            time.sleep(BEAT_S)
+            if (share := PULSE.share) is not None:
+                reply("progress", share)
+            if (waited_s := PULSE.waited_s) is not None:
+                if waited_s > STALL_S:
+                    os._exit(_STALLED)
+                PULSE.waited_s = waited_s + BEAT_S
+
+    threading.Thread(target=watch, daemon=True).start()
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
+        job, path, args = pickle.load(requests)
+        PULSE.share = 0.0
+        outcome: tuple[str, object]
+        try:
+            outcome = "result", resolve_name(job)(path, *args)
+        except CliptraceError as error:
+            outcome = "error", error
+        except Exception as error:
+            failure = MediaError(path, f"unexpected {type(error).__name__}: {error}")
+            failure.add_note(traceback.format_exc())
+            outcome = "error", failure
+        PULSE.share = PULSE.waited_s = None
+        reply(*outcome)

@@ -1,0 +1,220 @@
+"""The SQLite catalog: what the index holds. Committing here makes files visible."""
+
+import json
+import os
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cliptrace.errors import StoreError, UsageError
+from cliptrace.match import Medium
+
+FORMAT = 1
+APPLICATION_ID = 0x436C5472
+NAME = "catalog.sqlite"
+PRINTS, SEGMENTS, INCOMING, LOCK = "prints", "segments", "incoming", "lock"
+BUSY_S = 60
+
+SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS refs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, sha256 TEXT NOT NULL UNIQUE, size INTEGER NOT NULL,
+    seconds REAL NOT NULL, media TEXT NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
+    damage TEXT NOT NULL, tags TEXT NOT NULL DEFAULT '{{}}', ignored TEXT NOT NULL DEFAULT '[]');
+CREATE TABLE IF NOT EXISTS paths (
+    path BLOB NOT NULL, ref INTEGER NOT NULL REFERENCES refs ON DELETE CASCADE,
+    stamp TEXT NOT NULL, UNIQUE (path, ref));
+CREATE TABLE IF NOT EXISTS ref_methods (
+    ref INTEGER NOT NULL REFERENCES refs ON DELETE CASCADE, method TEXT NOT NULL,
+    PRIMARY KEY (ref, method)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS kinds (
+    name TEXT PRIMARY KEY, version INTEGER NOT NULL, parameters TEXT NOT NULL, model BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS prints (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, ref INTEGER NOT NULL REFERENCES refs ON DELETE CASCADE,
+    kind TEXT NOT NULL, version INTEGER NOT NULL, ticks INTEGER NOT NULL, file TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS segments (
+    file TEXT PRIMARY KEY, lexicon TEXT NOT NULL, version INTEGER NOT NULL,
+    last_print INTEGER NOT NULL);
+CREATE INDEX IF NOT EXISTS paths_of_ref ON paths (ref);
+CREATE INDEX IF NOT EXISTS prints_of_ref ON prints (ref);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """One indexed content. Its paths are only labels."""
+
+    id: int
+    sha256: str
+    paths: tuple[str, ...]
+    size: int
+    seconds: float
+    media: tuple[Medium, ...]
+    width: int
+    height: int
+    damage: tuple[str, ...]
+    methods: tuple[str, ...]
+    tags: dict[str, str]
+
+    @property
+    def path(self) -> str:
+        """The name that matches are reported under."""
+        return self.paths[0]
+
+    @property
+    def bit_rate(self) -> float:
+        return 8 * self.size / self.seconds if self.seconds else 0.0
+
+
+class Catalog:
+    """A connection to one index, safe to share between threads."""
+
+    def __init__(self, folder: Path, *, create: bool = False) -> None:
+        self.folder = folder
+        self._lock = threading.RLock()
+        path = folder / NAME
+        if not path.exists():
+            self._expect_new(create)
+        with self._translating():
+            if create:
+                folder.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(path, BUSY_S, isolation_level=None, check_same_thread=False)
+            self._db.execute("PRAGMA foreign_keys = ON")
+            self._db.execute("PRAGMA synchronous = EXTRA")
+            self._db.execute("PRAGMA cell_size_check = ON")
+        try:
+            self._check_format()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        with self._lock, self._translating():
+            return self._db.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[None]:
+        """One consistent view; with `write`, all changes or none. Inner ones join the outer."""
+        with self._lock, self._translating():
+            if self._db.in_transaction:
+                yield
+                return
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield
+
+    def generation(self) -> tuple[int, int]:
+        """Changes whenever anyone commits."""
+        return self.query("PRAGMA data_version")[0][0], self._db.total_changes
+
+    def references(self, ids: Sequence[int] | None = None) -> list[Reference]:
+        """All references, or those of `ids` that exist, oldest first."""
+        chosen = "IN (SELECT value FROM json_each(?))" if ids is not None else "IS NOT ?"
+        argument = None if ids is None else json.dumps(list(ids))
+        paths, methods = defaultdict(list), defaultdict(list)
+        with self.transaction():
+            sql = f"SELECT ref, path FROM paths WHERE ref {chosen} ORDER BY rowid"
+            for ref, path in self.query(sql, argument):
+                paths[ref].append(os.fsdecode(path))
+            sql = f"SELECT ref, method FROM ref_methods WHERE ref {chosen}"
+            for ref, method in self.query(sql, argument):
+                methods[ref].append(method)
+            columns = "id, sha256, size, seconds, media, width, height, damage, tags"
+            rows = self.query(f"SELECT {columns} FROM refs WHERE id {chosen} ORDER BY id", argument)
+        return [
+            Reference(
+                ref,
+                sha256,
+                tuple(paths[ref]),
+                size,
+                seconds,
+                tuple(media.split("+")),
+                width,
+                height,
+                tuple(json.loads(damage)),
+                tuple(methods[ref]),
+                json.loads(tags),
+            )
+            for ref, sha256, size, seconds, media, width, height, damage, tags in rows
+        ]
+
+    def by_hash(self, sha256: str) -> Reference | None:
+        return self._first("SELECT id FROM refs WHERE sha256 = ?", sha256)
+
+    def by_stamp(self, path: str, stamp: str) -> Reference | None:
+        """The reference that was at this path when it last had this size and these times."""
+        sql = "SELECT ref FROM paths WHERE path = ? AND stamp = ?"
+        return self._first(sql, os.fsencode(path), stamp)
+
+    def methods(self) -> list[str]:
+        return [name for (name,) in self.query("SELECT DISTINCT method FROM ref_methods")]
+
+    def size(self) -> int:
+        """Bytes in the whole folder."""
+        total = 0
+        for path in self.folder.rglob("*"):
+            with suppress(FileNotFoundError):  # a writer is at work
+                total += path.stat().st_size if path.is_file() else 0
+        return total
+
+    def _first(self, sql: str, *parameters: object) -> Reference | None:
+        with self.transaction():
+            return next(iter(self.references([i for (i,) in self.query(sql, *parameters)])), None)
+
+    def _expect_new(self, create: bool) -> None:
+        if (self.folder / PRINTS).is_dir() and (self.folder / LOCK).exists():
+            raise self._damaged("it is missing")
+        if not create:
+            raise UsageError(f"there is no index at {self.folder}; `cliptrace add` makes one")
+        if (
+            self.folder.exists()
+            and not (
+                self.folder.is_dir() and all(p.name.startswith(NAME) for p in self.folder.iterdir())
+            )
+            and not (self.folder / NAME).exists()
+        ):  # another writer may just have begun
+            raise UsageError(f"{self.folder} is neither an index nor an empty folder")
+
+    def _check_format(self) -> None:
+        with self.transaction():
+            application = self.query("PRAGMA application_id")[0][0]
+            version = self.query("PRAGMA user_version")[0][0]
+            blank = (
+                not self.query("SELECT 1 FROM sqlite_schema")
+                and not (self.folder / PRINTS).exists()
+            )
+        if blank:
+            with self._translating():
+                self._db.executescript(SCHEMA)
+        elif application != APPLICATION_ID:
+            raise self._damaged("it is not a cliptrace catalog")
+        elif version > FORMAT:
+            raise StoreError(
+                f"the index at {self.folder} has format {version}, and this cliptrace reads "
+                f"up to format {FORMAT}; upgrade cliptrace"
+            )
+
+    def _damaged(self, cause: str) -> StoreError:
+        return StoreError(
+            f"{self.folder / NAME} is damaged ({cause}); run `cliptrace verify --repair`"
+        )
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            raise StoreError(f"cannot use the index at {self.folder}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(str(error)) from error
