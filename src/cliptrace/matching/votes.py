@@ -1,0 +1,94 @@
+"""Hough voting: find the cells, such as (reference, offset), on which votes pile up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cliptrace.arrays import Array, Floats, Ints
+from cliptrace.jit import kernel
+
+VOTES_PER_PIECE = 1 << 13
+
+
+class Piles(NamedTuple):
+    """The best cells, strongest first. `first` and `last` index the votes that bound each pile."""
+
+    heights: Floats
+    first: Ints
+    last: Ints
+
+
+def strongest(cells: Ints, ticks: Array, weights: Floats, decay: float, count: int) -> Piles:
+    """The `count` highest piles of at least two votes.
+
+    A cell's votes must come in order of tick. A pile loses `decay` per tick, down to nothing,
+    so a short burst stands out equally in a short and in a long query.
+    """
+    heights, first, last = _pile(cells, ticks.astype(np.int32, copy=False), weights, decay)
+    best = np.arange(len(heights))
+    if len(best) > count:
+        best = np.argpartition(-heights, count)[:count]
+    best = best[np.lexsort((last[best], -heights[best]))]
+    return Piles(heights[best], first[best].astype(np.int64), last[best].astype(np.int64))
+
+
+def rarity(lengths: Ints, postings: int) -> Floats:
+    """The weight of a vote from a list of each length: about 1 for a rare word."""
+    surprise = np.log(np.float32(max(postings, 1 << 20)) / (lengths + 1).astype(np.float32))
+    weights: Floats = np.clip((surprise - 6) / 8, 0.05, 1.2)
+    return weights
+
+
+@kernel
+def _pile(cells: Ints, ticks: Array, weights: Floats, decay: float) -> tuple[Floats, Array, Array]:
+    # Votes are first dealt by hash into pieces whose tables fit the cache.
+    n, bits = len(cells), 0
+    while n >> bits > VOTES_PER_PIECE:
+        bits += 1
+    mix, top = np.uint64(0x9E3779B97F4A7C15), np.uint64(63 - bits)
+    ends = np.zeros((1 << bits) + 1, np.int64)
+    for i in range(n):
+        ends[np.int64(np.uint64(cells[i]) * mix >> top >> np.uint64(1)) + 1] += 1
+    slots = 16
+    while slots < 2 * ends.max():
+        slots *= 2
+    cursors = np.cumsum(ends)
+    ends = cursors[1:].copy()
+    dealt = np.empty((n, 2), np.uint32)
+    for i in range(n):
+        mixed = np.uint64(cells[i]) * mix
+        piece = np.int64(mixed >> top >> np.uint64(1))
+        dealt[cursors[piece], 0] = mixed << np.uint64(bits) >> np.uint64(32) | np.uint64(1)
+        dealt[cursors[piece], 1] = i
+        cursors[piece] += 1
+
+    heights, first = np.empty(n // 2, np.float32), np.empty(n // 2, np.int32)
+    last, level = np.empty(n // 2, np.int32), np.empty(n // 2, np.float32)
+    since = np.empty(n // 2, np.int32)
+    tags, latest = np.empty(slots, np.uint32), np.empty(slots, np.int32)
+    piles = np.empty(slots, np.int32)
+    found = start = 0
+    for end in ends:
+        tags[:] = 0
+        for k in range(start, end):
+            tag, i = dealt[k, 0], np.int32(dealt[k, 1])
+            slot = np.int64(tag) * slots >> 32
+            while tags[slot] != 0 and tags[slot] != tag:
+                slot = (slot + 1) & (slots - 1)
+            if tags[slot] == 0:  # most cells get no second vote, and cost no more than this
+                tags[slot], latest[slot], piles[slot] = tag, i, -1
+                continue
+            before, pile = latest[slot], piles[slot]
+            if pile < 0:
+                pile = piles[slot] = found
+                found += 1
+                heights[pile], level[pile], since[pile] = 0, weights[before], before
+            level[pile] -= decay * abs(ticks[i] - ticks[before])
+            if level[pile] <= 0:
+                level[pile], since[pile] = 0, i
+            level[pile] += weights[i]
+            if level[pile] >= heights[pile]:
+                heights[pile], first[pile], last[pile] = level[pile], since[pile], i
+            latest[slot] = i
+        start = end
+    return heights[:found], first[:found], last[:found]
