@@ -45,7 +45,7 @@ def write_clip(
 
 
 def music(seed: int, seconds: float, rate: int = RATE) -> Floats:
-    """Bass, accompaniment, melody and drums that never repeat; mono, at about -20 dB."""
+    """Bass, accompaniment, melody and drums that never repeat; mono, at about -22 dB."""
     rng = np.random.default_rng([seed, 0])
     step_s = 60 / rng.uniform(76, 150) / 4
     root_hz = 55 * 2 ** rng.random()
@@ -82,6 +82,7 @@ def music(seed: int, seconds: float, rate: int = RATE) -> Floats:
         for drum, chance in zip(drums, chances, strict=True):
             if rng.random() < chance:
                 _mix(out, drum * rng.uniform(0.5, 1), step * step_s, rate)
+    out *= 2.2
     return out
 
 
@@ -119,7 +120,7 @@ def speech(seed: int, seconds: float, rate: int = RATE) -> Floats:
 def frames(
     seed: int, seconds: float, fps: float = FPS, size: tuple[int, int] = SIZE
 ) -> Iterator[Bytes]:
-    """Flights over islands with drifting balloons, cut every few seconds.
+    """Flights over islands with drifting kites, cut every few seconds.
 
     `size` is (width, height); frames are RGB with shape (height, width, 3).
     """
@@ -132,7 +133,7 @@ def frames(
         yield scene.at((number / fps - cut_s) / scene.seconds)
 
 
-def _envelope(seconds: float, rate: int, rise_s: float, fall_s: float) -> tuple[Floats, Floats]:
+def _envelope(seconds: float, rate: int, rise_s: float, fall_s: float) -> tuple[Array, Array]:
     """The time of each sample, and a gain that fades in and out."""
     time = np.arange(round(seconds * rate), dtype=np.float32) / rate
     return time, np.minimum(np.minimum(time / rise_s, (seconds - time) / fall_s), 1)
@@ -160,8 +161,14 @@ class _Scene:
         # At both ends of the shot: the centre, the length of the longer side, and the angle.
         self._camera = rng.uniform((270, 190, 300, -0.15), (500, 320, 420, 0.15), (2, 4))
         self._paths = rng.uniform(-0.05, 1.05, (rng.integers(2, 6), 2, 2)) * size
-        self._radii = rng.uniform(0.025, 0.06, len(self._paths)) * max(size)
-        self._colours = _colours(rng.random(len(self._paths)), 0.75, 0.95).tolist()
+        # Each kite is a fan of four triangles with corners of its own, as complex numbers.
+        shape = len(self._paths), 4
+        turns = (np.arange(4) + rng.uniform(0, 0.6, shape)) / 4
+        tips = rng.uniform(0.02, 0.09, shape) * max(size) * np.exp(2j * np.pi * turns)
+        self._fans = np.stack([0 * tips, tips, np.roll(tips, 1, axis=1)], axis=2)
+        self._spins = rng.uniform(-4, 4, (len(self._paths), 2))
+        hues = (rng.random((len(self._paths), 1)) + rng.uniform(0, 0.2, shape)).ravel()
+        self._colours = _colours(hues, rng.uniform(0.1, 0.9, len(hues)), 0.97).tolist()
         self._zoom = min(1.0, max(size) / 300)  # shrinking the map first avoids aliasing
         self._map = cv2.resize(
             _paint(rng), None, fx=self._zoom, fy=self._zoom, interpolation=cv2.INTER_AREA
@@ -180,10 +187,11 @@ class _Scene:
             self._map, view * self._zoom, self._size, flags=flags, borderMode=cv2.BORDER_REFLECT
         )
         places = self._paths[:, 0] + share * (self._paths[:, 1] - self._paths[:, 0])
-        for (x, y), radius, colour in zip(places, self._radii, self._colours, strict=True):
-            for part, fill in (1, colour), (0.62, (250, 245, 235)), (0.34, colour):
-                centre = round(x * 16), round(y * 16)
-                cv2.circle(image, centre, round(radius * part * 16), fill, -1, cv2.LINE_AA, 4)
+        spins = np.exp(1j * (self._spins[:, 0] + share * self._spins[:, 1]))
+        fans = self._fans * spins[:, None, None] + (places @ (1, 1j))[:, None, None]
+        sixteenths = (fans.view(np.float64) * 16).astype(np.int32).reshape(-1, 3, 2)
+        for corners, colour in zip(sixteenths, self._colours, strict=True):
+            cv2.fillConvexPoly(image, corners, colour, cv2.LINE_AA, 4)
         return np.asarray(image, np.uint8)
 
 
@@ -192,7 +200,7 @@ def _paint(rng: Generator) -> Array:
     height: Array = np.zeros((2, 3), np.float32)
     for level in range(1, 8):
         height = cv2.resize(height, (3 << level, 2 << level), interpolation=cv2.INTER_CUBIC)
-        height += rng.standard_normal(height.shape, np.float32) * 0.56 ** max(level, 2)
+        height = height + rng.standard_normal(height.shape, np.float32) * 0.56 ** max(level, 2)
     height = (height - height.mean()) / height.std()
     height = cv2.resize(height, (_MAP_WIDTH, _MAP_HEIGHT), interpolation=cv2.INTER_CUBIC)
     levels = cv2.convertScaleAbs(np.maximum(height + rng.uniform(2.4, 3.1), 0), alpha=48)
@@ -225,4 +233,4 @@ def _paint(rng: Generator) -> Array:
 def _colours(hue: Array, saturation: Array | float, value: Array | float) -> Array:
     """RGB from 0 to 255, shape (n, 3), from shares."""
     hsv = np.stack(np.broadcast_arrays(hue % 1 * 360, saturation, value), axis=1)
-    return cv2.cvtColor(hsv.astype(np.float32)[None], cv2.COLOR_HSV2RGB)[0] * 255.0
+    return np.asarray(cv2.cvtColor(hsv.astype(np.float32)[None], cv2.COLOR_HSV2RGB)[0] * 255.0)

@@ -42,7 +42,8 @@ def write_media(
     frames: Iterable[Bytes] | None = None,
     rate: int = RATE,
     fps: float = FPS,
-    crf: int = 23,
+    crf: int = 27,
+    preset: str = "ultrafast",
     sound_codec: str | None = None,
     bit_rate: int | None = None,
 ) -> Path:
@@ -50,7 +51,7 @@ def write_media(
 
     `sound` is mono, from -1 to 1, as one array or as blocks. `frames` have shape
     (height, width, 3), in RGB, or (height, width); the first one sets the size. `crf` is H.264's
-    loss, from 0 to 51, and `bit_rate` applies to the sound.
+    loss, from 0 to 51, and `preset` its effort; `bit_rate` applies to the sound.
     """
     target = Path(path)
     if target.suffix.lower() not in _CODECS:
@@ -63,7 +64,8 @@ def write_media(
         with av.open(f"file:{target.absolute()}", "w", container_options=options) as container:
             tracks = []
             if frames is not None and picture_codec:
-                tracks.append(_picture(container, picture_codec, frames, fps, crf))
+                quality = {"crf": str(crf), "preset": preset}
+                tracks.append(_picture(container, picture_codec, frames, fps, quality))
             if sound is not None:
                 tracks.append(_sound(container, sound_codec or usual_codec, sound, rate, bit_rate))
             # The merge starts every track, which declares its stream, before the first is written.
@@ -109,13 +111,16 @@ def _sound(
 
 
 def _picture(
-    container: OutputContainer, codec: str, frames: Iterable[Bytes], fps: float, crf: int
+    container: OutputContainer,
+    codec: str,
+    frames: Iterable[Bytes],
+    fps: float,
+    options: dict[str, str],
 ) -> _Timed:
     images = iter(frames)
     if (first := next(images, None)) is None:
         return
     clock = Fraction(fps).limit_denominator(1001)
-    options = {"crf": str(crf), "preset": "ultrafast"}
     stream: Any = container.add_stream(codec, clock, options)
     stream.height, stream.width = (side + side % 2 for side in first.shape[:2])
     stream.pix_fmt, stream.thread_count = "yuv420p", 1
