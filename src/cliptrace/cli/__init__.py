@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cliptrace.cli import manage, search
+from cliptrace.cli import demo, evaluate, manage, search, simulate
 from cliptrace.cli.console import complain
 from cliptrace.errors import CliptraceError, UsageError
 
@@ -23,6 +23,9 @@ app.command()(search.search)
 app.command("list")(manage.list_references)
 app.command()(manage.remove)
 app.command()(manage.info)
+app.command()(evaluate.evaluate)
+app.command()(simulate.simulate)
+app.command()(demo.demo)
 
 
 def main() -> None:

@@ -1,0 +1,81 @@
+"""Which id of the truth a detector's id means: one side often has paths and the other stems."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from cliptrace.errors import UsageError
+from cliptrace.formats import printable
+from cliptrace.inputs import MEDIA_SUFFIXES
+
+_SUFFIXES = MEDIA_SUFFIXES | {".gif", ".ivf", ".nut"}
+
+_Fit: TypeAlias = tuple[tuple[int, bool, bool, bool], str]
+"""How close an id is, and the id."""
+
+
+class _Name(NamedTuple):
+    text: str
+    parts: tuple[str, ...]
+    """The folders and the stem, without the leading zeros that a spreadsheet drops."""
+    stem: str
+    suffix: str
+
+
+def resolve(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Map each name that means a `known` id to that id.
+
+    Two ids fit if one path is the end of the other, and their extensions are the same or one
+    has none. The closest fit counts, and a tie is an error, never a guess.
+    """
+    ids, names = dict.fromkeys(known), dict.fromkeys(names)
+    exact = {name: name for name in names if name in ids}
+    if len(exact) == len(names):
+        return exact
+    whole: defaultdict[tuple[str, ...], list[_Name]] = defaultdict(list)
+    longer: defaultdict[tuple[str, ...], list[_Name]] = defaultdict(list)
+    for id_ in map(_split, ids):
+        whole[id_.parts].append(id_)
+        for start in range(1, len(id_.parts)):
+            longer[id_.parts[start:]].append(id_)
+
+    def fits(name: _Name) -> Iterator[_Fit]:
+        parts = name.parts
+        tiers = [(len(parts), False, longer.get(parts, ()))]
+        tiers += [(len(parts) - i, not i, whole.get(parts[i:], ())) for i in range(len(parts))]
+        for shared, same, candidates in tiers:
+            for id_ in candidates:
+                if (alike := name.suffix == id_.suffix) or not (name.suffix and id_.suffix):
+                    yield (shared, same, name.stem == id_.stem, alike), id_.text
+
+    claims = defaultdict(list)
+    for name in names:
+        if name not in exact and (found := list(fits(_split(name)))):
+            closeness, meant = _closest(found, name, "the truth")
+            claims[meant].append((closeness, name))
+    return exact | {
+        _closest(claimants, meant, "the results")[1]: meant
+        for meant, claimants in claims.items()
+        if meant not in exact
+    }
+
+
+def _closest(fits: list[_Fit], name: str, where: str) -> _Fit:
+    best, *others = sorted(fits, reverse=True)
+    if others and others[0][0] == best[0]:
+        raise UsageError(
+            f"{name} may mean {others[0][1]} or {best[1]} in {where}; "
+            "use ids with enough of the path to tell them apart"
+        )
+    return best
+
+
+def _split(name: str) -> _Name:
+    """Spelled as it is after a trip through a CSV file, from any system."""
+    text = unicodedata.normalize("NFC", printable(name)).replace("\\", "/")
+    path, dot, ending = text.rpartition(".")
+    if not path or (suffix := dot + ending.lower()) not in _SUFFIXES:
+        path, suffix = text, ""
+    *folders, stem = [part for part in path.split("/") if part not in ("", ".", "..")] or [""]
+    return _Name(name, (*folders, stem.lstrip("0") if stem.isdigit() else stem), stem, suffix)

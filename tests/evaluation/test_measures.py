@@ -1,0 +1,182 @@
+import math
+from statistics import fmean
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cliptrace import Span, UsageError
+from cliptrace.evaluation import Copy, Query, Run, Truth, evaluate
+from cliptrace.evaluation.names import resolve
+
+
+def copy(query="q", reference="r", at=(0, 10), source=(20, 30), score=1.0, weak=False):
+    return Copy(query, reference, Span(*at), Span(*source), score, weak)
+
+
+def hour_of(*copies):
+    return Truth(list(copies), {"q": Query("T1", 3600)})
+
+
+def test_the_costs_in_the_crim_paper():
+    """201 queries against 400 hours: a false alarm costs 107, and 6 misses more make 0.152."""
+    names = [f"q{n}" for n in range(201)]
+    copies = [copy(name) for name in names[:134]]
+    truth = Truth(copies, dict.fromkeys(names, Query("T22", 83.7)))
+    run = Run([*copies[6:], copy("q200", score=0.5)])
+    figures = evaluate(truth, run, year=2010, reference_hours=400).transforms["T22"]
+    assert (figures.misses, figures.false_alarms) == (6, 1)
+    assert figures.balanced.actual == pytest.approx(0.152, abs=5e-4)
+    assert figures.nofa.actual - 6 / 134 == pytest.approx(107, abs=0.05)
+    assert figures.nofa[1:] == (pytest.approx(6 / 134), 1.0, 1.0)
+
+
+def test_the_constants_of_2009():
+    figures = evaluate(hour_of(copy()), Run([copy(), copy(reference="other")])).overall
+    assert (figures.nofa.actual, figures.balanced.actual) == (2000, 2)
+    # The two are tied, so no threshold takes the hit alone.
+    assert figures.nofa[1:] == (1, None, None)
+
+
+def test_the_worked_example_of_vsc_and_vcsl():
+    figures = evaluate(Truth([copy()]), Run([copy(at=(5, 15), source=(25, 35))])).overall
+    assert (figures.micro_ap, figures.vcsl_precision, figures.vcsl_recall) == (0.25, 0.25, 0.25)
+    assert figures.f1 == 0.5
+
+
+def test_no_results_and_no_copies():
+    silent = evaluate(hour_of(copy()), Run([])).overall
+    assert (silent.nofa.actual, silent.nofa.optimal, silent.micro_ap, silent.f1) == (1, 1, 0, None)
+    innocent = evaluate(hour_of(), Run([copy()])).overall
+    assert (innocent.false_alarms, innocent.nofa, innocent.micro_ap) == (1, None, None)
+
+
+@pytest.mark.parametrize(
+    ("results", "misses", "false_alarms"),
+    [
+        pytest.param([copy(source=(29.9, 50))], 0, 0, id="any overlap is a hit"),
+        pytest.param([copy(source=(30, 50))], 1, 1, id="touching is not"),
+        pytest.param([copy(source=(20, 24)), copy(source=(24, 30))], 0, 1, id="extra fragment"),
+        pytest.param([copy(source=(20, 26)), copy(source=(24, 30))], 1, 0, id="both discarded"),
+        pytest.param([copy(), copy(score=0.1, weak=True)], 0, 0, id="weak discards nothing"),
+        pytest.param([copy(weak=True)], 1, 0, id="weak is no hit"),
+    ],
+)
+def test_trecvid_matching(results, misses, false_alarms):
+    report = evaluate(hour_of(copy()), Run(results))
+    assert (report.overall.misses, report.overall.false_alarms) == (misses, false_alarms)
+    assert (len(report.missed), len(report.false_alarms)) == (misses, false_alarms)
+
+
+def test_the_best_score_takes_the_copy():
+    run = Run([copy(source=(20, 28), score=1), copy(source=(28, 30), score=2)])
+    assert evaluate(hour_of(copy()), run).overall.f1 == pytest.approx(1 / 3)
+
+
+def test_a_jingle_that_is_played_twice_is_found_twice():
+    twice = [copy(), copy(at=(50, 60))]
+    assert evaluate(hour_of(*twice), Run(twice)).overall.misses == 0
+    assert evaluate(hour_of(*twice), Run(twice[1:])).missed == twice[:1]
+
+
+def test_thresholds_are_per_transform_and_one_for_all():
+    queries = {"a": Query("T10", 60), "b": Query("T2", 60)}
+    run = Run(
+        [copy("a", score=9), copy("a", "x", score=5, weak=True), copy("b", score=3, weak=True)],
+        {"a": 1.0, "b": 3.0},
+    )
+    report = evaluate(Truth([copy("a"), copy("b")], queries), run)
+    assert [row.transform for row in report.rows] == ["T2", "T10", "all"]
+    assert [row.nofa[:3] for row in report.rows] == [(1, 0, 3), (0, 0, 9), (0.5, 0.5, 9)]
+    assert [row.mean_processing_s for row in report.rows] == [3, 1, 2]
+    lowered = evaluate(Truth([copy("a"), copy("b")], queries), run, threshold=3).overall
+    assert (lowered.misses, lowered.false_alarms) == (0, 1)
+
+
+def test_queries_that_the_truth_lacks():
+    run = Run([copy(), copy("stray")])
+    listed, vsc = evaluate(hour_of(copy()), run), evaluate(Truth([copy()]), run)
+    assert listed.overall.false_alarms == 0
+    assert "stray" in listed.notes[0]
+    assert (vsc.overall.false_alarms, vsc.overall.nofa) == (1, None)
+    with pytest.raises(UsageError, match="no query in common"):
+        evaluate(hour_of(copy()), Run([copy("stray")]))
+    with pytest.raises(UsageError, match="reference hours"):
+        evaluate(hour_of(copy()), run, year=2010)
+
+
+@pytest.mark.parametrize(
+    ("name", "known", "meant"),
+    [
+        ("/media/talk.v2.mp4", ["talk.v2", "talk"], "talk.v2"),
+        ("talk.v2", ["talk"], None),
+        ("talk", ["/media/talk.MP4"], "/media/talk.MP4"),
+        ("/media/a/intro.mp4", ["intro", "a/intro", "b/intro"], "a/intro"),
+        ("/media/a/intro.mp4", ["b/intro.mp4"], None),
+        ("intro.mp4", ["intro.wav"], None),
+        ("C:\\clips\\intro.mp4", ["clips/intro"], "clips/intro"),
+        ("./=sum.mp4", ["=sum"], "=sum"),
+        ("cafe\u0301.mp4", ["caf\xe9"], "caf\xe9"),
+        ("0012.mp4", ["12", "120"], "12"),
+        ("0012.mp4", ["12", "0012"], "0012"),
+    ],
+)
+def test_paths_meet_stems(name, known, meant):
+    assert resolve([name], known).get(name) == meant
+
+
+def test_an_ambiguous_id_is_refused():
+    with pytest.raises(UsageError, match=r"intro may mean a/intro\.mp4 or b/intro\.mp4"):
+        resolve(["a/intro.mp4", "b/intro.mp4"], ["intro"])
+    with pytest.raises(UsageError, match="in the truth"):
+        resolve(["intro"], ["a/intro.mp4", "b/intro.mp4"])
+
+
+# With whole seconds, the definitions can be followed to the letter on sets.
+spans = st.builds(lambda a, n: Span(a, a + n), st.integers(0, 12), st.integers(1, 8))
+boxes = st.builds(copy, st.just("q"), st.sampled_from("rs"), spans, spans, st.integers(0, 3))
+
+
+def seconds(copies, axis):
+    return {(c.reference, t) for c in copies for t in range(*c[2 + axis])}
+
+
+def touching(box, others):
+    return [o for o in others if all(seconds([o], a) & seconds([box], a) for a in (0, 1))]
+
+
+def plain_micro_ap(copies, results):
+    total = recall = 0
+    for score in sorted({r.score for r in results}, reverse=True):
+        taken = [r for r in results if r.score >= score]
+        reached = [c for c in copies if touching(c, taken)]
+        right, claimed, true = (
+            math.sqrt(math.prod(len(seconds(x, a) & seconds(y, a)) for a in (0, 1)))
+            for x, y in [(taken, reached), (taken, taken), (copies, copies)]
+        )
+        total += right / claimed * (right / true - recall)
+        recall = right / true
+    return total
+
+
+def plain_vcsl(own, others):
+    return fmean(
+        math.prod(
+            sum(len(seconds([b], a) & seconds(touching(b, others), a)) for b in group)
+            / sum(b[2 + a].seconds for b in group)
+            for a in (0, 1)
+        )
+        for reference in "rs"
+        if (group := [b for b in own if b.reference == reference])
+    )
+
+
+@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@given(st.lists(boxes, min_size=1, max_size=5), st.lists(boxes, min_size=1, max_size=8))
+def test_the_sweeps_equal_the_definitions(copies, results):
+    truth = hour_of(*copies)
+    figures = evaluate(truth, Run(results)).overall
+    assert figures.micro_ap == pytest.approx(plain_micro_ap(copies, results))
+    assert figures.vcsl_precision == pytest.approx(plain_vcsl(results, copies))
+    assert figures.vcsl_recall == pytest.approx(plain_vcsl(copies, results))
+    assert 0 <= figures.balanced.optimal <= min(1, figures.balanced.actual)
