@@ -96,6 +96,7 @@ def test_truth_however_it_was_saved(saved, text):
         ("q3,T1,9,r,5,2,3,4", r"query_end \(2\) is not after query_start \(5\)"),
         ("q3,T1,9,,1,2,3,4", "no ref_id"),
         (",T1,9,r,1,2,3,4", "no query_id"),
+        ("checked in May", "stands alone"),
         ("q3,T1,9,r,1,5,2,5,3,4", "10 cells under 8 headings"),
         ('q3,T1,9,"r,1,2,3,4', "quote"),
         ("q1,T2,1800,r,1,2,3,4", "transform of q1 is 'T2' here and 'T1' further up"),

@@ -45,9 +45,9 @@ def scenery(tmp_path_factory):
     return str(synthetic.write_clip(path, 2, 1, sound=False, size=SIZE))
 
 
-@pytest.mark.parametrize("suffix", [".mkv", ".mp4", ".ts"])
+@pytest.mark.parametrize("suffix", [".mkv", ".mp4", ".ts", ".mp3"])
 def test_an_excerpt_is_what_reading_from_the_start_gives(tmp_path, suffix):
-    frames = map(numbered, range(400))
+    frames = None if suffix == ".mp3" else map(numbered, range(400))
     path = write_media(tmp_path / f"a{suffix}", sound=synthetic.music(1, 16), frames=frames)
     whole = list(cut_frames(path, FPS, 0, 400, SIZE))
     assert np.array_equal(list(cut_frames(path, FPS, 333, 9, SIZE)), whole[333:342])

@@ -29,6 +29,8 @@ def read_truth(path: str | os.PathLike[str]) -> Truth:
         try:
             if not name:
                 raise ValueError("no query_id")
+            if "seconds" in table.header and not any(row[1:]):
+                raise ValueError(f"{name[:40]!r} stands alone; a query needs its seconds")
             if any(cell.lower() not in _NOTHING for cell in row[1:6]):
                 copies[Copy(name, row[1], *_spans(table.numbers, row, empty=False))] = None
             stated = length.lower() not in _NOTHING

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from cliptrace.options import Profile
 
 ALL = "all"
 _UNLISTED = Query()
+_PrecisionRecall: TypeAlias = tuple[float | None, float | None]
 
 
 class Cost(NamedTuple):
@@ -97,7 +98,7 @@ class _Group:
     places: list[int] = field(default_factory=list)
     n_copies: int = 0
     true_seconds: list[tuple[float, float]] = field(default_factory=list)
-    vcsl: list[tuple[float | None, float | None]] = field(default_factory=list)
+    vcsl: list[_PrecisionRecall] = field(default_factory=list)
 
 
 def evaluate(
@@ -143,15 +144,10 @@ def evaluate(
     missed: list[Copy] = []
     measures: list[Sequence[float]] = [()] * len(results)
     for (query, _), (copies, places) in pairs.items():
-        found = [results[place] for place in places]
-        pair = Pair(copies, found)
-        verdicts, unfound = trecvid.judge(copies, found)
+        rows, unfound, true_seconds, vcsl = _measure(copies, [results[i] for i in places])
+        for place, row in zip(places, rows, strict=True):
+            measures[place] = row
         missed += unfound
-        for place, result, verdict, gains in zip(
-            places, found, verdicts, pair.gains(), strict=True
-        ):
-            measures[place] = result.score, result.weak, verdict, *gains
-        true_seconds, vcsl = pair.true_seconds(), pair.precision_recall()
         for group in groups[query]:
             group.places += places
             group.n_copies += len(copies)
@@ -185,6 +181,26 @@ def evaluate(
         [results[place] for place in alarms],
         notes,
     )
+
+
+def _measure(
+    copies: list[Copy], results: list[Copy]
+) -> tuple[list[tuple[float, ...]], list[Copy], tuple[float, float], _PrecisionRecall]:
+    """One query and reference: a row per result, the misses, the true seconds, VCSL's figures.
+
+    A row is the score, whether it is weak, TRECVID's verdict and the four gains of micro-AP.
+    """
+    if not copies and len(results) == 1:  # most pairs of a large run
+        _, _, here, there, score, weak = results[0]
+        row = score, weak, FALSE_ALARM, here.seconds, 0.0, there.seconds, 0.0
+        return [row], [], (0.0, 0.0), (None if weak else 0.0, None)
+    pair = Pair(copies, results)
+    verdicts, missed = trecvid.judge(copies, results)
+    rows = [
+        (result.score, result.weak, verdict, *gains)
+        for result, verdict, gains in zip(results, verdicts, pair.gains(), strict=True)
+    ]
+    return rows, missed, pair.true_seconds(), pair.precision_recall()
 
 
 def _figures(

@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ MAX_TITLE_LINES = 50
 
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?([1-9]\d{{0,2}}([{group} '\u2019\xa0\u202f]\d{{3}})+|\d+|(?=.\d))"
+        rf"[+-]?([1-9]\d{{0,2}}([{group} '\u2019]\d{{3}})+|\d+|(?=.\d))"
         rf"([{mark}]\d*)?([eE][+-]?\d+)?"
     )
     for mark, group in (".,", ",.")
@@ -98,7 +99,7 @@ class Numbers:
 
 def _readings(text: str) -> dict[str, float]:
     """The value of a number for each decimal mark with which it makes sense."""
-    text = text.replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
     values = {
         mark: float(re.sub(rf"[^\deE+\-{mark}]", "", text).replace(",", "."))
         for mark, pattern in _NUMBER.items()

@@ -14,7 +14,7 @@ from cliptrace.media.reader import Block, Reader
 from cliptrace.pool import PULSE
 
 # Elsewhere a jump lands on an estimated time, or skips a splice that shifts all later times.
-_EXACT_FORMATS = ("mov", "matroska", "flac", "wav", "aiff")
+_EXACT_FORMATS = ("mov", "matroska", "flac", "wav", "aiff", "mp3")
 # Decoders need a moment after a jump before their output is right.
 _RUN_UP_S = 2.0
 
