@@ -60,7 +60,10 @@ def demo(
             outcomes = list(tally.watch(index.search_each(folder / "queries", progress=progress)))
     print("\nFound")
     write_matches(map(_without_folders, outcomes), console.Format.table, sys.stdout)
-    figures = evaluate(truth, Run.from_outcomes(outcomes)).overall
+    report = evaluate(truth, Run.from_outcomes(outcomes))
+    for note in report.notes:
+        console.complain("warning", note)
+    figures = report.overall
     print(
         f"\n{figures.copies - figures.misses} of {figures.copies} copies found, "
         f"{console.counted(figures.false_alarms, 'false alarm')}.",

@@ -216,7 +216,8 @@ def _tone(draft: Draft, curve: Array) -> None:
 
 
 def _saturation(amount: float) -> Array:
-    return np.eye(3) * amount + np.tile((0.299, 0.587, 0.114), (3, 1)) * (1 - amount)
+    matrix: Array = np.eye(3) * amount + np.tile((0.299, 0.587, 0.114), (3, 1)) * (1 - amount)
+    return matrix
 
 
 def _mix_colours(draft: Draft, matrix: Array) -> None:
