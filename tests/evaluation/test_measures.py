@@ -66,6 +66,7 @@ def test_trecvid_matching(results, misses, false_alarms):
     report = evaluate(hour_of(copy()), Run(results))
     assert (report.overall.misses, report.overall.false_alarms) == (misses, false_alarms)
     assert (len(report.missed), len(report.false_alarms)) == (misses, false_alarms)
+    assert sum("right reference" in note for note in report.notes) == false_alarms
 
 
 def test_the_best_score_takes_the_copy():

@@ -172,13 +172,18 @@ def evaluate(
             f"the NDCR needs the length of every query, and {unknown[0]} has none; "
             "list every query in the truth, with a column `seconds`"
         )
-    alarms = np.flatnonzero((table[:, 2] == FALSE_ALARM) & (table[:, 1] == 0))
+    alarms = [results[i] for i in np.flatnonzero((table[:, 2] == FALSE_ALARM) & (table[:, 1] == 0))]
+    if misplaced := sum(bool(pairs[alarm.query, alarm.reference][0]) for alarm in alarms):
+        notes.append(
+            f"false alarms that name the right reference: {misplaced}; they are further pieces "
+            "of a copy, or at another place in the reference, as with loops and still scenes"
+        )
     return Report(
         {name: figures(name, by_transform[name]) for name in sorted(by_transform, key=_natural)},
         figures(ALL, everything),
         run,
         missed,
-        [results[place] for place in alarms],
+        alarms,
         notes,
     )
 
