@@ -26,7 +26,12 @@ OnProgress = Callable[[float], None]
 BEAT_S = 0.25
 STALL_S = 60
 _STALLED = 86
-_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
+    # Otherwise glibc hands every large array back to the system, and pays again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 
 @dataclass(slots=True)
@@ -85,11 +90,12 @@ class Pool:
                     return process
                 self._reap(process)
             search_path = os.pathsep.join(filter(None, sys.path))
-            environment = os.environ | dict.fromkeys(_ONE_THREAD, "1") | {"PYTHONPATH": search_path}
+            environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": search_path}
             command = [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve()"]
             pipe = subprocess.PIPE
+            # In a group of its own, so that Ctrl-C reaches only the parent, which cleans up.
             process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+                command, stdin=pipe, stdout=pipe, env=environment, process_group=0
             )
             self._all.add(process)
             return process

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cliptrace.arrays import Floats
+from cliptrace.arrays import Doubles, Floats
 from cliptrace.jit import kernel
 
 
@@ -35,3 +35,27 @@ def runs(evidence: Floats, drop: float, least: float) -> list[tuple[int, int, fl
 def best_run(evidence: Floats) -> tuple[int, int, float]:
     """The stretch with the highest total, or (0, 0, 0.0) if nothing is positive."""
     return max(runs(evidence, np.inf, 0.0), key=lambda run: run[2], default=(0, 0, 0.0))
+
+
+@kernel
+def best_line(evidence: Floats, slopes: Doubles, costs: Doubles) -> tuple[float, int, float]:
+    """The line through a matrix whose best stretch, less its slope's cost, totals most.
+
+    Returns the slope, the offset and that total. Row t meets column offset + round(slope * t).
+    """
+    rows, columns = evidence.shape
+    best = (1.0, 0, 0.0)
+    for k in range(len(slopes)):
+        lead = int(slopes[k] * rows + 1)
+        level, top = np.zeros(lead + columns, np.float32), np.zeros(lead + columns, np.float32)
+        for t in range(rows):
+            at = lead - int(slopes[k] * t + 0.5)
+            row, levels, tops = evidence[t], level[at:], top[at:]
+            for r in range(columns):
+                total = levels[r] + row[r]
+                levels[r] = total if total > 0 else np.float32(0)
+                tops[r] = total if total > tops[r] else tops[r]
+        offset = top.argmax()
+        if top[offset] - costs[k] > best[2]:
+            best = (slopes[k], offset - lead, top[offset] - costs[k])
+    return best

@@ -1,0 +1,159 @@
+"""Verify an alignment of a reference's peaks with a query's spectrogram."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cliptrace.arrays import Array, Doubles, Floats, Ints, Rows
+from cliptrace.audio.peaks import HIGH_BIN, LOW_BIN, SUB_BINS
+from cliptrace.jit import kernel
+
+CELL_TICKS = 4
+BLOCK_CELLS = 3
+RIVALS = 192
+"""A block is ranked among this many shifts to either side."""
+SAME_TICKS = 4
+CLIP_LOW, CLIP_HIGH = -1.0, 3.0
+SHIFTS = 32
+
+
+class Warp(NamedTuple):
+    """Reference tick = `reference` + `speed` * (query tick - `query`)."""
+
+    query: float
+    reference: float
+    speed: float = 1.0
+    pitch: float = 1.0
+
+    def to_reference(self, tick: float) -> float:
+        return self.reference + self.speed * (tick - self.query)
+
+    def to_query(self, tick: Any) -> Any:
+        return self.query + (tick - self.reference) / self.speed
+
+    def centred(self, tick: float) -> "Warp":
+        """The same line, pivoting on another query tick."""
+        return Warp(tick, self.to_reference(tick), self.speed, self.pitch)
+
+
+class Surface:
+    """A query's flattened spectrogram, laid out for testing many shifts at once."""
+
+    def __init__(self, flat: Floats) -> None:
+        self.ticks = len(flat)
+        # Sound played backwards is a fair rival, so short queries and edges rank like the rest.
+        order = np.pad(np.arange(self.ticks), RIVALS + SHIFTS, "reflect")
+        self._values = _lay_out(flat, order, CLIP_LOW, CLIP_HIGH)
+
+    def refine(self, peaks: Rows, warp: Warp, speeds: Doubles, pitches: Doubles) -> Warp:
+        """The best of the given factors on speed and pitch, and of nearby shifts."""
+        speed, pitch, shift = _refine(
+            self._values, peaks["tick"], peaks["frequency"], *warp, speeds, pitches
+        )
+        return Warp(warp.query + shift, warp.reference, speed, pitch)
+
+    def compare(self, peaks: Rows, warp: Warp, cells: range) -> tuple[Floats, Floats]:
+        """Two values for each of these cells of the reference.
+
+        They are the share of rival shifts that fit the block around the cell at least as well
+        (NaN where the reference is silent), and by how many deviations the cell stands out.
+        """
+        ticks, frequencies = peaks["tick"], peaks["frequency"]
+        return _compare(self._values, ticks, frequencies, *warp, cells.start, cells.stop)
+
+
+@kernel
+def _lay_out(flat: Floats, order: Ints, low: float, high: float) -> Floats:
+    values = np.empty((flat.shape[1], len(order)), np.float32)
+    for block in range(0, len(order), 16):
+        for f in range(flat.shape[1]):
+            for t in range(block, min(block + 16, len(order))):
+                values[f, t] = min(np.float32(high), max(np.float32(low), flat[order[t], f]))
+    return values
+
+
+@kernel
+def _add_peak(sums: Floats, values: Floats, tick: float, frequency: float) -> int:
+    """Add the query around one peak's place to `sums`. Returns 0 if the place is outside."""
+    margin = RIVALS + SHIFTS
+    t, f = int(tick + margin + 0.5), int(frequency / SUB_BINS + 0.5)
+    if not (margin <= t < values.shape[1] - margin and LOW_BIN <= f < HIGH_BIN):
+        return 0
+    row = values[f, t - len(sums) // 2 :]
+    for k in range(len(sums)):
+        sums[k] += row[k]
+    return 1
+
+
+@kernel
+def _refine(
+    values: Floats,
+    ticks: Array,
+    frequencies: Array,
+    query: float,
+    reference: float,
+    speed: float,
+    pitch: float,
+    speeds: Doubles,
+    pitches: Doubles,
+) -> tuple[float, float, int]:
+    sums = np.empty(2 * SHIFTS, np.float32)
+    best, found = -np.inf, (speed, pitch, 0)
+    for by_speed in speeds:
+        slowness = 1 / (speed * by_speed)
+        for by_pitch in pitches:
+            sums[:] = 0
+            for i in range(len(ticks)):
+                tick = query + (ticks[i] - reference) * slowness
+                _add_peak(sums, values, tick, frequencies[i] * pitch * by_pitch)
+            shift = sums.argmax()
+            if sums[shift] > best:
+                best, found = sums[shift], (speed * by_speed, pitch * by_pitch, shift - SHIFTS)
+    return found
+
+
+@kernel
+def _compare(
+    values: Floats,
+    ticks: Array,
+    frequencies: Array,
+    query: float,
+    reference: float,
+    speed: float,
+    pitch: float,
+    first: int,
+    stop: int,
+) -> tuple[Floats, Floats]:
+    cells, half = stop - first, BLOCK_CELLS // 2
+    sums = np.zeros((cells + 2 * half, 2 * RIVALS), np.float32)
+    counts = np.zeros(len(sums), np.int64)
+    for i in range(len(ticks)):
+        cell = np.int64(ticks[i]) // CELL_TICKS - first + half
+        if half <= cell < cells + half:
+            tick = query + (ticks[i] - reference) / speed
+            counts[cell] += _add_peak(sums[cell], values, tick, frequencies[i] * pitch)
+    shares, heights = np.full(cells, np.nan, np.float32), np.zeros(cells, np.float32)
+    block = np.empty(2 * RIVALS, np.float32)
+    for cell in range(cells):
+        count = counts[cell : cell + BLOCK_CELLS].sum()
+        if count < 3:
+            continue
+        block[:] = 0
+        for c in range(cell, cell + BLOCK_CELLS):
+            row = sums[c]
+            for k in range(len(block)):
+                block[k] += row[k]
+        # A rival within a hair of the aligned place ties with it, as in a steady tone.
+        own = block[RIVALS] - np.float32(0.02 * count)
+        total = squares = beaten = np.float32(0)
+        for k in range(len(block)):
+            total += block[k]
+            squares += block[k] * block[k]
+            beaten += np.float32(1) if block[k] >= own else np.float32(0)
+        for k in range(RIVALS - SAME_TICKS, RIVALS + SAME_TICKS + 1):
+            beaten -= block[k] >= own
+        mean = total / len(block)
+        deviation = np.sqrt(max(0.0, squares / len(block) - mean * mean) + 0.05 * count)
+        shares[cell] = (beaten + 1) / (len(block) - 2 * SAME_TICKS)
+        heights[cell] = (block[RIVALS] - mean) / deviation
+    return shares, heights

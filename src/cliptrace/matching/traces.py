@@ -1,0 +1,162 @@
+"""Follow alignments from one window of a query to the next, and cut them into copies."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from cliptrace.arrays import Doubles, Floats
+from cliptrace.match import Span
+from cliptrace.matching.extents import runs
+
+State = TypeVar("State")
+
+QUERY_START, QUERY_END, REFERENCE_START, REFERENCE_END, SUPPORT = range(5)
+"""The first columns of a trace's cells. Times are seconds; a medium may add columns."""
+
+# What a better alignment with the same reference leaves over must be this long to be a copy.
+MIN_LEFTOVER_S = 1.5
+
+
+@dataclass(slots=True)
+class Trace(Generic[State]):
+    """One alignment with one fingerprint, and its evidence in consecutive cells."""
+
+    reference: int
+    print_id: int
+    cells: Doubles
+    state: State
+    """What the medium needs to test this alignment again."""
+    earlier: list[Doubles] = field(default_factory=list)
+    """Cells from earlier windows."""
+
+    @property
+    def query_span(self) -> Span:
+        return Span(float(self.cells[0, QUERY_START]), float(self.cells[-1, QUERY_END]))
+
+    @property
+    def reference_span(self) -> Span:
+        return Span(float(self.cells[0, REFERENCE_START]), float(self.cells[-1, REFERENCE_END]))
+
+    @property
+    def speed(self) -> float:
+        return self.reference_span.seconds / self.query_span.seconds
+
+    def reference_time(self, query_s: float) -> float:
+        cell = self.cells[max(0, self.cells[:, QUERY_START].searchsorted(query_s) - 1)]
+        return float(cell[REFERENCE_START] + self.speed * (query_s - cell[QUERY_START]))
+
+    def part(self, cells: Doubles) -> "Trace[State]":
+        return Trace(self.reference, self.print_id, cells, self.state)
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """How one medium's evidence is read."""
+
+    drop: float
+    """Support lost after which a copy counts as ended."""
+    tolerance_s: float
+    """Alignments closer than this are one."""
+    least: float
+    """Stretches that score less are forgotten."""
+    score: Callable[[Doubles], float]
+
+
+class Tracker(Generic[State]):
+    """Holds the alignments that are still going on, and the stretches of those that are over."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.open: list[Trace[State]] = []
+        self._closed: list[Trace[State]] = []
+
+    def update(self, traces: Iterable[Trace[State]], core_s: float, end_s: float) -> None:
+        """Take one window's traces. Earlier windows keep their say up to `core_s`."""
+        waiting, self.open = self.open, []
+        for trace in traces:
+            times = trace.cells[:, QUERY_START]
+            for i, old in enumerate(waiting):
+                if self._same_line(old, trace, core_s):
+                    kept = old.cells[old.cells[:, QUERY_START] < core_s]
+                    trace.earlier = [*waiting.pop(i).earlier, kept]
+                    trace.cells = trace.cells[min(len(times) - 1, times.searchsorted(core_s)) :]
+                    break
+            if self._goes_on(trace, end_s):
+                self.open.append(trace)
+            else:
+                self._closed += self._stretches(trace)
+        for old in waiting:
+            self._closed += self._stretches(old)
+
+    def copies(self) -> list[Trace[State]]:
+        """The copies so far. A moment of the query comes from one place in each reference."""
+        by_reference = defaultdict(list)
+        for stretch in (*self._closed, *(s for t in self.open for s in self._stretches(t))):
+            by_reference[stretch.reference].append(stretch)
+        return [copy for group in by_reference.values() for copy in self._resolve(group)]
+
+    def forget(self, before_s: float) -> None:
+        """Drop the stretches that ended before a moment."""
+        self._closed = [trace for trace in self._closed if trace.query_span.end >= before_s]
+
+    def _goes_on(self, trace: Trace[State], end_s: float) -> bool:
+        if trace.query_span.end < end_s - 1:  # the reference has run out
+            return False
+        support = _support(trace.cells)
+        found = runs(support, self.rules.drop, 0.0)
+        if trace.earlier and support.sum() > -self.rules.drop:
+            return True
+        return any(
+            support[stop:].sum() > -self.rules.drop
+            and (trace.earlier or self.rules.score(trace.cells[start:stop]) >= self.rules.least)
+            for start, stop, _ in found
+        )
+
+    def _stretches(self, trace: Trace[State]) -> Iterator[Trace[State]]:
+        cells = np.concatenate([*trace.earlier, trace.cells])
+        for start, stop, _ in runs(_support(cells), self.rules.drop, 0.0):
+            if self.rules.score(cells[start:stop]) >= self.rules.least:
+                yield trace.part(cells[start:stop].copy())
+
+    def _same_line(self, a: Trace[State], b: Trace[State], query_s: float) -> bool:
+        apart_s = abs(a.reference_time(query_s) - b.reference_time(query_s))
+        return a.print_id == b.print_id and apart_s <= self.rules.tolerance_s
+
+    def _resolve(self, stretches: list[Trace[State]]) -> list[Trace[State]]:
+        order = count()
+        heap = [(-self.rules.score(s.cells), next(order), s) for s in stretches]
+        heapq.heapify(heap)
+        chosen: list[Trace[State]] = []
+        spans = np.empty((0, 2))
+        while heap:
+            stretch = heapq.heappop(heap)[2]
+            start_s, end_s = stretch.query_span
+            middles = stretch.cells[:, QUERY_START : QUERY_END + 1].mean(axis=1)
+            near = np.flatnonzero((spans[:, 0] < end_s + 1) & (spans[:, 1] > start_s - 1))
+            taken = ((middles > spans[near, :1]) & (middles < spans[near, 1:])).any(axis=0)
+            if taken.any():
+                cells = stretch.cells.copy()
+                cells[taken, SUPPORT] = -np.inf
+                for rest in self._stretches(stretch.part(cells)):
+                    if rest.query_span.seconds >= min(MIN_LEFTOVER_S, (end_s - start_s) / 2):
+                        heapq.heappush(heap, (-self.rules.score(rest.cells), next(order), rest))
+                continue
+            for i in near:
+                left, right = sorted((chosen[i], stretch), key=lambda trace: trace.query_span)
+                if self._same_line(left, right, right.query_span.start):
+                    chosen[i] = chosen[i].part(np.concatenate([left.cells, right.cells]))
+                    spans[i] = chosen[i].query_span
+                    break
+            else:
+                chosen.append(stretch)
+                spans = np.vstack([spans, stretch.query_span])
+        return chosen
+
+
+def _support(cells: Doubles) -> Floats:
+    return cells[:, SUPPORT].astype(np.float32)

@@ -1,0 +1,181 @@
+"""From a query's keypoints to the alignments, in time and space, that are worth verifying."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cliptrace.arrays import Array, Doubles, Floats, Ints, Rows
+from cliptrace.jit import kernel
+from cliptrace.matching import votes
+from cliptrace.methods.default.picture_prints import CODES, KEY_TICKS, KEYPOINTS, STILL_TICKS
+from cliptrace.protocol import Library
+from cliptrace.video import codes, geometry
+from cliptrace.video.codes import Coded, bit_count
+from cliptrace.video.insets import Box
+
+BUDGET = 200_000
+"""Postings read per key frame."""
+MAX_SIGNATURE_ERRORS = 7
+MAX_CODE_ERRORS = 15
+REPEAT_ERRORS = 8
+DECAY = 0.01
+PILES, RIVALS_PER_PRINT = 1000, 3
+SAMPLED_FRAMES = 3
+
+
+class KeyFrame(NamedTuple):
+    """The keypoints of all the views of one query frame."""
+
+    tick: int
+    codes: Array
+    """Like `doubts` and `payloads`, shape (2, n): as seen, and mirrored."""
+    doubts: Array
+    payloads: Array
+    frames: Doubles
+    """Local frames in units of the whole picture."""
+    novelty: Floats
+    """From 1 for a new keypoint towards 0 for one that has stood for many frames."""
+
+    @classmethod
+    def of(
+        cls, tick: int, views: Sequence[tuple[Box, Coded]], earlier: Sequence["KeyFrame"]
+    ) -> "KeyFrame":
+        parts = []
+        for box, coded in views:
+            frames = codes.local_frames(coded.rows) * (box.right - box.left, box.bottom - box.top)
+            frames[:, 0] += box.left, box.top
+            payloads = codes.payloads(coded.codes, coded.rows)
+            parts.append((coded.codes, coded.doubts, payloads, frames))
+        own, doubts, payloads, frames = (
+            np.concatenate(part, axis=int(part[0].ndim == 2)) for part in zip(*parts, strict=True)
+        )
+        # A logo or a still scene must not vote anew in every frame.
+        novelty = np.ones(len(frames), np.float32)
+        for frame in earlier:
+            closest, errors = codes.nearest(own[0], frame.codes[0])
+            seen = errors <= REPEAT_ERRORS
+            novelty[seen] = np.minimum(novelty[seen], 0.4 * frame.novelty[closest[seen]])
+        return cls(tick, own, doubts, payloads, frames, novelty)
+
+
+class Proposal(NamedTuple):
+    """Votes came between two query ticks for reference tick = query tick + `offset`."""
+
+    print_id: int
+    offset: int
+    mirrored: bool
+    start: int
+    stop: int
+
+
+class Placement(NamedTuple):
+    """A geometry, the pair of ticks that supports it best, and its spots of agreement."""
+
+    geometry: Doubles
+    query_tick: int
+    reference_tick: int
+    spots: int
+
+
+def propose(key_frames: Sequence[KeyFrame], library: Library) -> Iterator[Proposal]:
+    """The strongest first, with few from any one reference at any one time."""
+    if not key_frames:
+        return
+    index = library.inverted(CODES)
+    novelty = np.concatenate([frame.novelty for frame in key_frames])
+    fresh = np.flatnonzero(novelty > 0.1)
+    ticks = np.concatenate([np.full(len(frame.novelty), frame.tick) for frame in key_frames])[fresh]
+    # Keypoint i is voter 2i as seen, and voter 2i + 1 mirrored.
+    asked, doubts, payloads = (
+        np.concatenate([getattr(frame, name) for frame in key_frames], axis=1).T[fresh].ravel()
+        for name in ("codes", "doubts", "payloads")
+    )
+    keys, owners, flips = codes.probes(asked, doubts)
+    found = index.lookup(keys, BUDGET * len(key_frames), 1 + flips)
+    if not len(found.probes):
+        return
+    cells, weights, voters, places = _votes(
+        owners, found.probes, found.positions, found.payload, payloads, ticks
+    )
+    times = ticks[voters // 2]
+    piles = votes.strongest(cells, times, weights * novelty[fresh][voters // 2], DECAY, PILES)
+    ids, stored_ticks = index.locate(places[piles.last])
+    starts, stops = times[piles.first], times[piles.last]
+    columns = ids, stored_ticks - stops, voters[piles.last] % 2 == 1, starts, stops
+    chosen: dict[int, list[Proposal]] = defaultdict(list)
+    for values in zip(*(column.tolist() for column in columns), strict=True):
+        new = Proposal(*values)
+        rivals = [o for o in chosen[new.print_id] if o.start <= new.stop and new.start <= o.stop]
+        twin = any(abs(o.offset - new.offset) < 8 and o.mirrored == new.mirrored for o in rivals)
+        if new.print_id >= 0 and not twin and len(rivals) < RIVALS_PER_PRINT:
+            chosen[new.print_id].append(new)
+            yield new
+
+
+def place(proposal: Proposal, key_frames: Sequence[KeyFrame], library: Library) -> Placement | None:
+    """Match all keypoints of a few frames by their whole codes, and fit a geometry to them."""
+    within = [frame for frame in key_frames if proposal.start <= frame.tick <= proposal.stop]
+    sampled = {(len(within) - 1) * i // (SAMPLED_FRAMES - 1) for i in range(SAMPLED_FRAMES)}
+    parts = []
+    for frame in (within[i] for i in sorted(sampled)):
+        tick = frame.tick + proposal.offset
+        stored = library.rows(KEYPOINTS, proposal.print_id, tick - STILL_TICKS, tick + STILL_TICKS)
+        asked = frame.codes[int(proposal.mirrored)]
+        parts.append(_match(stored, tick, asked, frame.frames, frame.tick))
+    frames, stored_frames, errors, pairs = map(np.concatenate, zip(*parts, strict=True))
+    if proposal.mirrored:
+        frames[:, 2] *= -1
+    order = errors.argsort(kind="stable")
+    frames, stored_frames, pairs = frames[order], stored_frames[order], pairs[order]
+    fitted, spots, inliers = geometry.fit(frames, stored_frames)
+    if not spots:
+        return None
+    pair, count = Counter(pairs[inliers].tolist()).most_common(1)[0]
+    if count >= 5:  # in a moving scene, every pair of frames has a geometry of its own
+        fitted = geometry.fit(frames[pairs == pair], stored_frames[pairs == pair])[0]
+    return Placement(fitted, *divmod(pair, 1 << 32), spots)
+
+
+@kernel
+def _match(
+    stored: Rows, tick: int, asked: Array, frames: Doubles, query_tick: int
+) -> tuple[Doubles, Doubles, Ints, Ints]:
+    """Pair the stored keypoints nearest to `tick` with those asked: frames, errors and ticks."""
+    apart = np.abs(stored["tick"].astype(np.int64) - tick)
+    reach = max(apart.min() if len(apart) else 0, KEY_TICKS * 6 // 10)
+    near = stored[apart <= reach]
+    closest, errors = codes.nearest(near["code"].copy(), asked)
+    close = errors <= MAX_CODE_ERRORS
+    pairs = near["tick"][close].astype(np.int64) + (query_tick << 32)
+    return frames[closest[close]], codes.local_frames(near[close]), errors[close], pairs
+
+
+@kernel
+def _votes(
+    owners: Ints, probes: Array, positions: Ints, stored: Array, asked: Array, ticks: Ints
+) -> tuple[Ints, Floats, Ints, Ints]:
+    """Votes on offset, mirroring and coarse rotation and scale, for signatures that agree."""
+    kept, closeness = np.empty(len(probes) + 1, np.int64), np.empty(len(probes) + 1, np.float32)
+    n = 0
+    for i, probe in enumerate(probes):
+        errors = bit_count(np.uint64((stored[i] ^ asked[owners[probe]]) >> 8))
+        kept[n], closeness[n] = i, 1 - errors / (MAX_SIGNATURE_ERRORS + 2)
+        n += errors <= MAX_SIGNATURE_ERRORS
+    kept, cells, weights = kept[:n], np.empty(n, np.int64), closeness[:n]
+    voters, totals = owners[probes[kept]], np.zeros(len(asked), np.float32)
+    for k in range(n):
+        totals[voters[k]] += weights[k]
+    # A keypoint that matches all over the index says little about any one place.
+    shares = np.maximum(totals, 1) ** -0.8
+    for k, i in enumerate(kept):
+        voter = voters[k]
+        theirs, ours, mirrored = np.int64(stored[i]), np.int64(asked[voter]), voter & 1
+        angle = 7 - (ours >> 4) if mirrored else ours >> 4
+        turn = (angle - (theirs >> 4) + 2) >> 2 & 3
+        zoom = ((ours & 15) - (theirs & 15) + 16) // 3
+        offset = (positions[i] - ticks[voter >> 1]) // KEY_TICKS
+        cells[k] = offset << 8 | zoom << 3 | turn << 1 | mirrored
+        weights[k] *= shares[voter]
+    return cells, weights, voters, positions[kept]

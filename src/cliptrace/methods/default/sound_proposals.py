@@ -1,0 +1,135 @@
+"""From a query's peaks to the alignments that are worth verifying."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cliptrace.arrays import Array, Floats, Ints, Rows
+from cliptrace.audio import words
+from cliptrace.audio.align import Warp
+from cliptrace.jit import kernel
+from cliptrace.matching import votes
+from cliptrace.matching.inverted import InvertedFile
+
+PAIR_BUDGET, TRIPLET_BUDGET = 800, 250
+"""Postings read per tick of query."""
+PAIR_DECAY, TRIPLET_DECAY = 0.008, 0.008
+PAIR_STEP = 4
+"""Ticks of offset per cell."""
+PILES = 300
+PAIR_PROPOSALS, TRIPLET_PROPOSALS = 12, 12
+RIVALS_PER_PRINT = 4
+SPEED_STEP = 0.06
+PITCH_STEP = 2.5
+OFFSET_TICKS = 32
+
+
+class Proposal(NamedTuple):
+    """An alignment, and the query ticks between which its votes came."""
+
+    print_id: int
+    warp: Warp
+    start: int
+    stop: int
+    height: float
+
+
+def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal]:
+    """Alignments at the reference's own speed and pitch."""
+    asked = words.query_pairs(peaks)
+    found = index.lookup(asked.keys, PAIR_BUDGET * ticks)
+    weights = votes.rarity(found.lengths, index.size)
+    cells, times, weights = _pair_votes(found.probes, found.positions, asked.ticks, weights)
+    piles = votes.strongest(cells, times, weights, PAIR_DECAY, PILES)
+    ids, places = index.locate(found.positions[piles.last])
+    columns = ids, places, times[piles.first], times[piles.last], piles.heights
+    proposals = (
+        Proposal(print_id, Warp(float(stop), float(place)), start, stop, height)
+        for print_id, place, start, stop, height in zip(*(c.tolist() for c in columns), strict=True)
+    )
+    return _varied(proposals, PAIR_PROPOSALS)
+
+
+def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal]:
+    """Alignments at any speed and pitch, good to a few percent."""
+    asked = words.query_triplets(peaks)
+    found = index.lookup(asked.keys, TRIPLET_BUDGET * ticks)
+    if not len(found.probes):
+        return []
+    cells, sources, speeds = _triplet_votes(
+        found.probes, found.positions, found.payload, asked.ticks, asked.payload
+    )
+    probes = found.probes[sources]
+    times, weights = asked.ticks[probes], votes.rarity(found.lengths, index.size)[probes]
+    piles = votes.strongest(cells, times, weights, TRIPLET_DECAY, PILES)
+    ids, places = index.locate(found.positions[sources[piles.last]])
+    steps = (asked.payload[probes[piles.last]] >> 8).astype(np.int64)
+    steps -= found.payload[sources[piles.last]] >> 8
+    pitches = 2.0 ** (steps / words.STEPS_PER_OCTAVE)
+    columns = ids, places, times[piles.first], times[piles.last], piles.heights
+    columns += np.exp(speeds[piles.last] * SPEED_STEP), pitches
+    proposals = (
+        Proposal(print_id, Warp(float(stop), float(place), speed, pitch), start, stop, height)
+        for print_id, place, start, stop, height, speed, pitch in zip(
+            *(column.tolist() for column in columns), strict=True
+        )
+    )
+    return _varied(proposals, TRIPLET_PROPOSALS)
+
+
+def _varied(proposals: Iterator[Proposal], count: int) -> list[Proposal]:
+    """The first few, without twins, and without letting a repetitive reference take all places."""
+    chosen: list[Proposal] = []
+    by_print: dict[int, list[Proposal]] = defaultdict(list)
+    for new in proposals:
+        rivals = [o for o in by_print[new.print_id] if o.start <= new.stop and new.start <= o.stop]
+        twin = any(
+            abs(old.warp.to_reference(new.warp.query) - new.warp.reference) < 24
+            and abs(old.warp.pitch / new.warp.pitch - 1) < 0.04
+            for old in rivals
+        )
+        if new.print_id >= 0 and not twin and len(rivals) < RIVALS_PER_PRINT:
+            by_print[new.print_id].append(new)
+            chosen.append(new)
+            if len(chosen) == count:
+                break
+    return chosen
+
+
+@kernel
+def _pair_votes(
+    probes: Array, positions: Ints, ticks: Ints, weights: Floats
+) -> tuple[Ints, Array, Floats]:
+    cells, times = np.empty(len(probes), np.int64), np.empty(len(probes), np.int32)
+    each = np.empty(len(probes), np.float32)
+    for i, probe in enumerate(probes):
+        cells[i] = (positions[i] - ticks[probe]) // PAIR_STEP
+        times[i], each[i] = ticks[probe], weights[probe]
+    return cells, times, each
+
+
+@kernel
+def _triplet_votes(
+    probes: Array, positions: Ints, stored: Array, ticks: Ints, asked: Array
+) -> tuple[Ints, Array, Array]:
+    """Each posting votes for its pitch and the two speeds nearest to the ratio of the spans."""
+    cells = np.empty(2 * len(probes), np.int64)
+    sources, steps = np.empty(len(cells), np.int32), np.empty(len(cells), np.int8)
+    reach = np.log(words.MAX_CHANGE)
+    most = int(reach / SPEED_STEP + 0.5)
+    speeds = np.exp(np.arange(-most, most + 1) * SPEED_STEP)
+    logs = np.log(np.maximum(np.arange(256), 1)) / SPEED_STEP
+    n = 0
+    for i, probe in enumerate(probes):
+        pitch = (np.int64(asked[probe]) >> 8) - (np.int64(stored[i]) >> 8)
+        if abs(pitch) > reach / np.log(2) * words.STEPS_PER_OCTAVE:
+            continue
+        below = int(np.floor(logs[stored[i] & 255] - logs[asked[probe] & 255]))
+        for step in range(max(-most, below), min(most, below + 1) + 1):
+            offset = int((positions[i] - speeds[step + most] * ticks[probe]) / OFFSET_TICKS + 1024)
+            cells[n] = offset << 12 | int(pitch / PITCH_STEP + 32.3) << 6 | (step + most)
+            sources[n], steps[n] = i, step
+            n += 1
+    return cells[:n], sources[:n], steps[:n]

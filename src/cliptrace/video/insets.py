@@ -1,0 +1,112 @@
+"""Find the upright rectangles whose borders stay put: insets, split screens and black bars."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cliptrace.arrays import Array, Bytes, Floats
+from cliptrace.jit import kernel
+
+LINES = 7
+MIN_SIDE = 0.18
+MIN_CLARITY = 0.48
+"""Roughly the share of its sides, over all frames, along which a box must show an edge."""
+FRAME_BORDER = 0.6
+
+
+class Box(NamedTuple):
+    """In units of the frame's sides."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def near(self, other: "Box") -> bool:
+        return max(abs(a - b) for a, b in zip(self, other, strict=True)) < 0.04
+
+
+WHOLE = Box(0, 0, 1, 1)
+
+
+def find_boxes(frames: Bytes, count: int) -> list[Box]:
+    """The `count` clearest rectangles in a few frames. The frame's own border may be a side."""
+    height, width = frames.shape[1:]
+    across, down = (_edges(np.ascontiguousarray(f)) for f in (frames, frames.transpose(0, 2, 1)))
+    found = _rectangles(*_lines(across), *_lines(down))
+    boxes = [WHOLE]
+    for _, left, top, right, bottom in sorted(found, reverse=True):
+        box = Box(left / width, top / height, right / width, bottom / height)
+        if len(boxes) <= count and not any(map(box.near, boxes)):
+            boxes.append(box)
+    return boxes[1:]
+
+
+@kernel
+def _rectangles(
+    xs: Array, on_x: Floats, ys: Array, on_y: Floats
+) -> list[tuple[float, int, int, int, int]]:
+    found = []
+    for left in range(len(xs)):
+        for right in range(left + 1, len(xs)):
+            for top in range(len(ys)):
+                for bottom in range(top + 1, len(ys)):
+                    x0, x1, y0, y1 = xs[left], xs[right], ys[top], ys[bottom]
+                    wide, tall = x1 - x0, y1 - y0
+                    if wide < MIN_SIDE * xs[-1] or tall < MIN_SIDE * ys[-1]:
+                        continue
+                    a, b = on_x[left, y1] - on_x[left, y0], on_x[right, y1] - on_x[right, y0]
+                    c, d = on_y[top, x1] - on_y[top, x0], on_y[bottom, x1] - on_y[bottom, x0]
+                    weakest = min(a / tall, b / tall, c / wide, d / wide)
+                    clarity = weakest / 2 + ((a + b) / tall + (c + d) / wide) / 8
+                    # A box of the usual shape is more likely to hold a video.
+                    clarity -= 0.15 * abs(np.log(wide / tall * 9 / 16))
+                    if clarity > MIN_CLARITY and wide < 3 * tall and tall < 2 * wide:
+                        found.append((clarity, x0, y0, x1, y1))
+    return found
+
+
+@kernel
+def _lines(edges: Floats) -> tuple[Array, Floats]:
+    """The columns with the longest edges, and each one's running total of edge from the top."""
+    height, columns = edges.shape
+    length = height // 4
+    recent, strength = np.zeros(columns, np.float32), np.zeros(columns, np.float32)
+    for y in range(height):
+        for x in range(columns):
+            recent[x] += edges[y, x] - (edges[y - length, x] if y >= length else 0)
+            strength[x] = max(strength[x], recent[x] / length)
+    strength += edges.sum(axis=0) / height
+    chosen = np.zeros(columns, np.bool_)
+    chosen[0] = chosen[-1] = True
+    for _ in range(LINES):
+        x = strength.argmax()
+        chosen[x] = True
+        strength[max(0, x - 1) : x + 2] = -1
+    lines = np.flatnonzero(chosen)
+    totals = np.zeros((len(lines), height + 1), np.float32)
+    for i, x in enumerate(lines):
+        for y in range(height):
+            edge = FRAME_BORDER
+            if 0 < x < columns - 1:  # a border may straddle two pixels
+                edge = max(edges[y, x], 0.8 * edges[y, x - 1], 0.8 * edges[y, x + 1])
+            totals[i, y + 1] = totals[i, y] + edge
+    return lines, totals
+
+
+@kernel
+def _edges(frames: Bytes) -> Floats:
+    """Per row and boundary between columns, how surely there is a step sharper than those near."""
+    count, height, width = frames.shape
+    edges = np.zeros((height, width + 1), np.float32)
+    steps = np.zeros(width, np.float32)
+    for t in range(count):
+        for y in range(height):
+            row, out = frames[t, y], edges[y, 3:]
+            for x in range(width - 1):
+                steps[x] = abs(np.float32(row[x + 1]) - np.float32(row[x]))
+            for x in range(width - 5):
+                around = np.float32(0.5) * (steps[x] + steps[x + 4])
+                excess = (steps[x + 2] - around) / (np.float32(0.5) * around + np.float32(3))
+                out[x] += min(np.float32(1), max(np.float32(0), excess))
+    return edges / np.float32(count)
