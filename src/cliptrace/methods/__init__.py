@@ -11,6 +11,21 @@ if TYPE_CHECKING:
 
 METHODS = {
     "default": "default:METHOD",
+    "crim": "crim:METHOD",
+    "crim-audio": "crim_audio:POOL",
+    "crim-audio-mfcc": "crim_audio:MFCC",
+    "crim-audio-equalised": "crim_audio:EQUALISED",
+    "crim-audio-gaussianised": "crim_audio:GAUSSIANISED",
+    "energy-difference": "crim_audio:FAST",
+    "crim-video": "crim_video:UNQUANTISED",
+    "crim-video-discrete": "crim_video:DISCRETE",
+    "value-position": "crim_video:VALUE_POSITION",
+    "words": "words:METHOD",
+    "audio-words": "words_audio:COHERENT",
+    "audio-words-mfcc": "words_audio:MFCC",
+    "audio-words-plp": "words_audio:PLP",
+    "audio-words-concatenated": "words_audio:CONCATENATED",
+    "visual-words": "words_video:METHOD",
 }
 
 

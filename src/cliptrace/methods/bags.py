@@ -1,0 +1,107 @@
+"""What the bag-of-words methods share: from pairs of similar frames to copies, by 2D Hough."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cliptrace.arrays import Array, Floats, Rows
+from cliptrace.match import Hit, Span
+from cliptrace.matching.votes import strongest
+from cliptrace.methods.late_fusion import Thresholds, join_fragments
+from cliptrace.options import Options
+from cliptrace.protocol import Detector, Extractor, Kind, Lexicon, Library, Model
+
+WINDOW_S = 60
+WEAK_PER_WINDOW = 5
+
+PAIR = np.dtype([("query_s", "f8"), ("print", "i8"), ("reference_s", "f8"), ("similarity", "f4")])
+"""A frame of the query and a similar one of a reference, each timed by its middle."""
+
+
+class Training(NamedTuple):
+    """How the model of one kind is learned from users' files."""
+
+    kind: Kind
+    sampler: Callable[[], Extractor]
+    """Its rows have a field `vector`."""
+    fit: Callable[[Floats], Model]
+    least: int
+    """The fewest vectors that `fit` needs."""
+
+
+@dataclass(frozen=True, eq=False)
+class BagSearch:
+    lexicon: Lexicon
+    query_extractor: Callable[[Model], Extractor]
+    """Yields whole frames."""
+    pairs: Callable[[Library, Rows], Array]
+    """Rows of `PAIR`, in order of query time."""
+    frame_s: float
+    """The time from one query frame to the next."""
+    bin_s: float
+    """The width of a bin of offsets. Adjacent bins are merged, since a copy falls between two."""
+    decay: float
+    """The similarity per second under which a stretch does not belong to a copy."""
+    thresholds: Thresholds
+
+    def detector(self) -> Detector:
+        return Detector((self.lexicon.kind,), (self.lexicon,), lambda *call: _Scanner(self, *call))
+
+
+class _Scanner:
+    def __init__(self, search: BagSearch, library: Library, options: Options) -> None:
+        self._search, self._library = search, library
+        self._threshold = search.thresholds(library, options)
+        self._extractor = search.query_extractor(library.model(search.lexicon.kind))
+        self._pairs = np.empty(0, PAIR)
+        self._hits: list[Hit] = []
+
+    def push(self, block: Any) -> None:
+        self._take(self._extractor.push(block))
+
+    def finish(self) -> list[Hit]:
+        self._take(self._extractor.finish())
+        return join_fragments([*self._hits, *self._copies(self._pairs)])
+
+    def _take(self, batches: Iterable[Rows]) -> None:
+        for rows in filter(len, batches):
+            pairs = np.concatenate([self._pairs, self._search.pairs(self._library, rows)])
+            self._pairs = pairs[pairs["print"] >= 0]
+            times = self._pairs["query_s"]
+            if len(times) and times[-1] - times[0] > WINDOW_S:
+                self._hits += self._copies(self._pairs)
+                self._pairs = pairs[:0]
+
+    def _copies(self, pairs: Array) -> Iterator[Hit]:
+        """Take the highest peak, drop the pairs that it explains, and go on."""
+        search, weak = self._search, 0
+        kind, half_s = search.lexicon.kind, search.frame_s / 2
+        while weak < WEAK_PER_WINDOW and len(peak := _peak(pairs, search)):
+            stored = self._library.prints(kind)[int(peak["print"][0])]
+            times, weights = peak["query_s"], peak["similarity"]
+            offset = float(np.average(peak["reference_s"] - times, weights=weights))
+            start = max(0.0, float(times[0]) - half_s, min(-offset, float(times[0])))
+            query = Span(start, float(times[-1]) + half_s)
+            reference = Span(max(0.0, query.start + offset), query.end + offset)
+            score = float(weights.sum() - search.decay * (times[-1] - times[0]))
+            yield Hit(stored.reference, query, reference, score, kind.medium)
+            weak += score < self._threshold
+            inside = (pairs["query_s"] >= times[0]) & (pairs["query_s"] <= times[-1])
+            pairs = pairs[~inside | (pairs["print"] != stored.id)]
+
+
+def _peak(pairs: Array, search: BagSearch) -> Array:
+    """The pairs on the best stretch of any (reference, offset), at most one per query frame."""
+    bins = np.floor((pairs["reference_s"] - pairs["query_s"]) / search.bin_s).astype(np.int64)
+    cells = ((pairs["print"] << 32) + bins + np.array([[0], [1]])).ravel()
+    votes = np.tile(pairs, 2)
+    frames = (votes["query_s"] // search.frame_s).astype(np.int64)
+    # A still scene matches several frames of a bin. Only the most similar one counts.
+    order = np.lexsort((-votes["similarity"], frames, cells))
+    order = order[(np.diff(cells[order], prepend=-1) | np.diff(frames[order], prepend=-1)) != 0]
+    weights, decay = votes["similarity"][order], search.decay * search.frame_s
+    _, first, last = strongest(cells[order], frames[order], weights, decay, 1)
+    peak: Array = votes[order[first[0] : last[0] + 1] if len(first) else order[:0]]
+    return peak

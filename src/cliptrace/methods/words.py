@@ -1,0 +1,59 @@
+"""Audio words and visual words together, under the paper's four late fusions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from cliptrace.arrays import Doubles
+from cliptrace.match import Hit
+from cliptrace.methods import words_audio, words_video
+from cliptrace.methods.late_fusion import Pair, Thresholds, pair_media
+from cliptrace.options import Fusion, Options
+from cliptrace.protocol import Library, Method
+
+LOGISTIC_WEIGHTS = (-6.0, 12.0, 12.0)
+"""Intercept, audio and video, as `cliptrace train --truth` fitted them."""
+THRESHOLDS: dict[Fusion, Thresholds] = {
+    "average": Thresholds(nofa=25, balanced=20),
+    "max": Thresholds(nofa=50, balanced=40),
+    "multiply": Thresholds(nofa=4, balanced=2),
+    "logistic": Thresholds(nofa=80, balanced=50),
+}
+
+
+def normalised(pairs: Iterable[Pair]) -> Doubles:
+    """Audio and video scores from 0 to 1, shape (pairs, 2). A medium's own threshold gives 0.5.
+
+    The scale is the same for every query: one by each query's best would promote chance hits.
+    """
+    raw = np.array([(pair.audio, pair.video) for pair in pairs]).reshape(-1, 2)
+    squares = (raw / (words_audio.THRESHOLDS.nofa, words_video.THRESHOLDS.nofa)) ** 2
+    scores: Doubles = squares / (squares + 1)
+    return scores
+
+
+def combine(hits: Sequence[Hit], options: Options) -> list[Hit]:
+    """One hit per copy, with a score from 0 to 100."""
+    pairs = list(pair_media(hits))
+    scores = normalised(pairs)
+    intercept, *weights = options.fusion_weights or LOGISTIC_WEIGHTS
+    fused = {
+        "average": scores.mean(axis=1),
+        "max": scores.max(axis=1),
+        "multiply": scores.prod(axis=1),
+        "logistic": expit(intercept + scores @ weights),
+    }[options.fusion]
+    return [replace(p.hit, score=100 * s) for p, s in zip(pairs, fused.tolist(), strict=True)]
+
+
+def threshold(library: Library, options: Options) -> float:
+    return THRESHOLDS[options.fusion](library, options)
+
+
+METHOD = Method(
+    (*words_audio.COHERENT.detectors, *words_video.METHOD.detectors),
+    lambda hits, _, options: combine(hits, options),
+    threshold,
+)

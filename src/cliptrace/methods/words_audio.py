@@ -1,0 +1,168 @@
+"""The coherent bag of audio words, and the single vocabularies that its paper compares it with."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse
+
+from cliptrace.arrays import Array, Floats, Ints, Rows
+from cliptrace.audio import activity, cepstra
+from cliptrace.audio.rasta import rasta_plp
+from cliptrace.audio.spectra import power_spectra
+from cliptrace.data import shipped
+from cliptrace.matching.inverted import Words
+from cliptrace.matching.vocabulary import assign, k_means
+from cliptrace.media.sound import RATE
+from cliptrace.methods.bags import PAIR, BagSearch, Training
+from cliptrace.methods.framing import SoundRows
+from cliptrace.methods.late_fusion import Thresholds, pooled
+from cliptrace.protocol import Extractor, Kind, Lexicon, Library, Method, Model
+
+WORDS_PER_FRAME = 50
+"""A frame is one second, and one tick."""
+VOCABULARY_SIZE = 500
+FEATURES = {"mfcc": slice(0, 39), "plp": slice(39, 66), "concatenated": slice(0, 66)}
+CANDIDATES, MAX_POSTINGS = 20, 8_000_000
+DECAY = 0.02
+FULL_WEIGHT = 65535
+
+_WINDOW, _SIZE = np.hamming(RATE // 25).astype(np.float32), 512
+_FREQUENCIES = np.fft.rfftfreq(_SIZE, 1 / RATE)
+_MEL = cepstra.mel_filters(_FREQUENCIES, 26, 64, 3800)
+
+ROW = np.dtype([("tick", "<u4"), *((name, "<u2") for name in FEATURES)])
+_VECTOR_ROW = np.dtype([("tick", "<u4"), ("vector", "<f4", 66)])
+Keys: TypeAlias = Callable[[Rows], Ints]
+
+
+def _vectors(samples: Floats) -> Rows:
+    """MFCC-39 and RASTA-PLP-27 of every 40 ms that is not silent, half overlapping."""
+    hop = RATE // WORDS_PER_FRAME
+    power = power_spectra(cepstra.pre_emphasise(samples), _WINDOW, hop, _SIZE)
+    levels, mfcc = activity.levels_db(power, _WINDOW), cepstra.mfcc(power, _MEL)
+    mfcc[:, 0] = -activity.under_peak_db(levels, WORDS_PER_FRAME)  # so that volume does not matter
+    columns = []
+    for static in mfcc, rasta_plp(power, _FREQUENCIES):
+        slopes = cepstra.deltas(static)
+        columns += [static, slopes, cepstra.deltas(slopes)]
+    active = np.flatnonzero(activity.active(levels, WORDS_PER_FRAME))
+    rows = np.empty(len(active), _VECTOR_ROW)
+    rows["tick"], rows["vector"] = active, np.hstack(columns)[active]
+    return rows
+
+
+def _sampler() -> Extractor:
+    return SoundRows(_vectors, WORDS_PER_FRAME, context_s=3)
+
+
+class _Quantiser:
+    """Turns sound into words, ticked `rate` times a second."""
+
+    def __init__(self, model: Model, rate: int = 1) -> None:
+        self._words_per_tick = WORDS_PER_FRAME // rate
+        self._model = {name: array.astype(np.float32) for name, array in model.items()}
+        self._sampler = _sampler()
+
+    def push(self, block: Floats) -> Iterator[Rows]:
+        return self._quantise(self._sampler.push(block))
+
+    def finish(self) -> Iterator[Rows]:
+        return self._quantise(self._sampler.finish())
+
+    def _quantise(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        for batch in batches:
+            vectors = (batch["vector"] - self._model["means"]) / self._model["deviations"]
+            rows = np.empty(len(batch), ROW)
+            rows["tick"] = batch["tick"] // self._words_per_tick
+            for name, columns in FEATURES.items():
+                rows[name] = assign(vectors[:, columns], self._model[name])[:, 0]
+            yield rows
+
+
+def fit(vectors: Floats) -> Model:
+    """One vocabulary per feature, on standardised vectors."""
+    rng = np.random.default_rng(0)
+    means, deviations = vectors.mean(axis=0), np.maximum(vectors.std(axis=0), 1e-4)
+    standard = (vectors - means) / deviations
+    return {"means": means, "deviations": deviations} | {
+        name: k_means(standard[:, columns].copy(), VOCABULARY_SIZE, rng).astype(np.float16)
+        for name, columns in FEATURES.items()
+    }
+
+
+WORDS = Kind("audio-words", 1, "audio", ROW, 1, _Quantiser, {}, partial(shipped, "audio_words"))
+TRAINING = Training(WORDS, _sampler, fit, least=10 * VOCABULARY_SIZE)
+
+
+def _bags(keys: Keys, rows: Rows) -> tuple[Ints, Ints, Array]:
+    """Each frame's distinct words, with 1 + log of their counts."""
+    entries, counts = np.unique(
+        rows["tick"].astype(np.int64) << 32 | keys(rows), return_counts=True
+    )
+    return entries & 0xFFFFFFFF, entries >> 32, 1 + np.log(counts)
+
+
+def _unit_length(weights: Array, frames: Ints) -> Array:
+    owners = np.unique(frames, return_inverse=True)[1]
+    scaled: Array = weights / np.sqrt(np.bincount(owners, weights**2))[owners]
+    return scaled
+
+
+def _stored_words(keys: Keys, rows: Rows) -> Words:
+    words, frames, weights = _bags(keys, rows)
+    return Words(words, frames, (_unit_length(weights, frames) * FULL_WEIGHT).astype(np.uint16))
+
+
+def _pairs(keys: Keys, lexicon: Lexicon, library: Library, rows: Rows) -> Array:
+    """Each frame's most similar ones by tf-idf cosine, less the similarity of the runner-up.
+
+    Rarity weighs on the query's side only, so that stored frames stay valid as the index grows.
+    """
+    inverted = library.inverted(lexicon)
+    # Ticks are half seconds here, and frame n is the two halves around n / 2 seconds.
+    later = rows.copy()
+    later["tick"] += 1
+    words, frames, weights = _bags(keys, np.concatenate([rows, later]))
+    distinct, columns = np.unique(words, return_inverse=True)
+    found = inverted.lookup(distinct, MAX_POSTINGS)
+    stored = sum(p.ticks for p in library.prints(WORDS).values())
+    rarity = np.log((stored + 2) / (np.minimum(found.lengths, stored) + 1))
+    weights = _unit_length(weights * rarity[columns], frames) / FULL_WEIGHT
+    # A drone is the same few words over and over, and its cosine with any other drone is high.
+    weights *= np.bincount(frames - frames[0])[frames - frames[0]] / WORDS_PER_FRAME
+    query = scipy.sparse.csr_array((weights, (frames - frames[0], columns)))
+    shape = len(distinct), found.positions.max(initial=0) + 1
+    lists = scipy.sparse.csr_array((found.payload, (found.probes, found.positions)), shape)
+    cosines, pairs = query @ lists, []
+    for frame, (start, stop) in enumerate(zip(cosines.indptr, cosines.indptr[1:], strict=False)):
+        values = np.append(cosines.data[start:stop], np.zeros(CANDIDATES + 1))
+        *best, runner_up = np.argpartition(-values, CANDIDATES)[: CANDIDATES + 1]
+        better = np.extract(values[best] > values[runner_up], best)
+        print_ids, ticks = inverted.locate(cosines.indices[start + better])
+        times = np.full(len(better), (frames[0] + frame) / 2)
+        leads = values[better] - values[runner_up]
+        pairs.append(np.rec.fromarrays([times, print_ids, ticks + 0.5, leads], dtype=PAIR))
+    return np.concatenate(pairs)
+
+
+def _method(features: tuple[str, ...], thresholds: Thresholds) -> Method:
+    def keys(rows: Rows) -> Ints:
+        words = tuple(rows[name].astype(np.int64) for name in features)
+        return np.ravel_multi_index(words, (VOCABULARY_SIZE,) * len(features))
+
+    bits = (VOCABULARY_SIZE ** len(features)).bit_length()
+    name = "-".join(("audio-words", *features))
+    lexicon = Lexicon(name, 1, WORDS, bits, partial(_stored_words, keys), payload_bytes=2)
+    pairs = partial(_pairs, keys, lexicon)
+    search = BagSearch(lexicon, partial(_Quantiser, rate=2), pairs, 0.5, 0.5, DECAY, thresholds)
+    return pooled(thresholds, search.detector())
+
+
+THRESHOLDS = Thresholds(nofa=0.72, balanced=0.55)
+
+COHERENT = _method(("mfcc", "plp"), THRESHOLDS)
+MFCC = _method(("mfcc",), Thresholds(nofa=0.5, balanced=0.4))
+PLP = _method(("plp",), Thresholds(nofa=0.5, balanced=0.4))
+CONCATENATED = _method(("concatenated",), Thresholds(nofa=0.5, balanced=0.4))
