@@ -29,11 +29,17 @@ def load(folder):
             continue
         if "stamps" in path.parts:
             image = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
-            if "cartoon" not in path.parts and image.shape[2:] == (4,) and min(image.shape[:2]) > 99:
+            if (
+                "cartoon" not in path.parts
+                and image.shape[2:] == (4,)
+                and min(image.shape[:2]) > 99
+            ):
                 stamps.append(image)
         elif path.stat().st_size > 100_000:
             backgrounds[path.parent if "contents" in path.parts else path] = path
-    pictures = [cv2.imread(str(path), cv2.IMREAD_REDUCED_GRAYSCALE_2) for path in backgrounds.values()]
+    pictures = [
+        cv2.imread(str(path), cv2.IMREAD_REDUCED_GRAYSCALE_2) for path in backgrounds.values()
+    ]
     return [cv2.resize(p, (960, 540), interpolation=cv2.INTER_AREA) for p in pictures], stamps
 
 
@@ -67,7 +73,9 @@ def damage(rng, image):
 def pairs(rng, image):
     copy, warp = damage(rng, image)
     a, b = (
-        detect(cv2.resize(picture.astype("u1"), SIZE, interpolation=cv2.INTER_AREA), count, turns=turns)
+        detect(
+            cv2.resize(picture.astype("u1"), SIZE, interpolation=cv2.INTER_AREA), count, turns=turns
+        )
         for picture, count, turns in ((image, 90, 1), (copy, 200, 2))
     )
     linear = warp[:, :2]

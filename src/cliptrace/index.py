@@ -1,11 +1,13 @@
 """The library's entry point: a collection of references that can be searched."""
 
+import json
+import math
 import os
 import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -152,15 +154,35 @@ class Index:
             arguments = _absolute(item.path), item.path, self.path, settings
             return self._pool.submit("cliptrace.jobs:search", *arguments, progress=report)
 
-        def finish(item: Input, result: Any) -> Outcome:
-            info, matches = result
-            return Outcome(item.path, "searched", info=info, matches=tuple(matches))
+        return self._run(find(paths), start, lambda _, outcome: outcome, progress)
 
-        return self._run(find(paths), start, finish, progress)
+    def references(self, names: Paths | None = None) -> list[Reference]:
+        """Everything in the index, oldest first, or what these names fit (see `remove`)."""
+        references = self._catalog().references()
+        if names is None:
+            return references
+        fitting = {ref for ref, _ in _all_labels(references, names)}
+        return [reference for reference in references if reference.id in fitting]
 
-    def references(self) -> list[Reference]:
-        """Everything in the index, oldest first."""
-        return self._catalog().references()
+    def annotate(
+        self,
+        references: Iterable[Reference],
+        *,
+        tags: Mapping[str, str | None] | None = None,
+        ignored: Iterable[tuple[float, float]] | None = None,
+    ) -> None:
+        """Set tags (None removes one), and replace the ranges of seconds that must never match."""
+        spans = None if ignored is None else sorted(map(tuple, ignored))
+        if not all(0 <= start < end < math.inf for start, end in spans or ()):
+            raise UsageError(f"a range must run forwards from 0 or later, unlike one of {spans}")
+        catalog = self._catalog()
+        sql = (
+            "UPDATE refs SET tags = json_patch(tags, ?), ignored = ifnull(?, ignored) WHERE id = ?"
+        )
+        values = json.dumps(dict(tags or {})), None if spans is None else json.dumps(spans)
+        with catalog.transaction(write=True):
+            for reference in references:
+                catalog.query(sql, *values, reference.id)
 
     def remove(self, names: Paths) -> list[Reference]:
         """Remove by path, by folder, or by 8 or more digits of the hash. The files may be gone.
@@ -169,11 +191,7 @@ class Index:
         nothing, nothing is removed.
         """
         references = self.references()
-        labels: set[tuple[int, str]] = set()
-        for name in as_list(names):
-            if not (fitting := _labels(references, name)):
-                raise MediaError(name, "not in the index")
-            labels.update(fitting)
+        labels = _all_labels(references, names)
         with Writer(self._catalog()) as writer:
             writer.remove(labels)
         self._update_segments()
@@ -209,7 +227,7 @@ class Index:
         self,
         items: Sequence[Input | Outcome],
         start: Callable[[Input, OnProgress], Future[Any] | Outcome],
-        finish: Callable[[Input, Any], Outcome],
+        finish: Callable[[Input, Any], Any],
         progress: Progress | None,
     ) -> Iterator[Outcome]:
         """Work on files side by side and yield their outcomes in order."""
@@ -263,6 +281,15 @@ def compare(queries: Paths, against: Paths, **options: Any) -> list[Match]:
 
 def _absolute(path: str) -> str:
     return os.path.abspath(path)  # noqa: PTH100 - unlike resolve(), it keeps links
+
+
+def _all_labels(references: Sequence[Reference], names: Paths) -> set[tuple[int, str]]:
+    labels: set[tuple[int, str]] = set()
+    for name in as_list(names):
+        if not (fitting := _labels(references, name)):
+            raise MediaError(name, "not in the index")
+        labels.update(fitting)
+    return labels
 
 
 def _labels(references: Iterable[Reference], name: str) -> list[tuple[int, str]]:

@@ -41,6 +41,8 @@ class Outcome:
     info: MediaInfo | None = None
     reference: Reference | None = None
     matches: tuple[Match, ...] = ()
+    seconds: float = 0.0
+    """How long the search of this file took."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from cliptrace import methods
 from cliptrace.errors import MediaError, UsageError
-from cliptrace.inputs import stamp_of
+from cliptrace.inputs import Outcome, stamp_of
 from cliptrace.match import Hit, Match, Medium
 from cliptrace.media.info import MediaInfo, Track
 from cliptrace.media.reader import Block, Reader
@@ -70,8 +71,9 @@ def fingerprint(path: str, folder: Path, incoming: Path, names: tuple[str, ...])
     return NewReference(*identity, info, tuple(prints))
 
 
-def search(path: str, name: str, folder: Path, options: Options) -> tuple[MediaInfo, list[Match]]:
+def search(path: str, name: str, folder: Path, options: Options) -> Outcome:
     """Find the copies in one file, and report them under the query id `name`."""
+    began = time.perf_counter()
     method = methods.load(options.method)
     library = snapshot(folder, method.kinds, method.lexicons)
     detectors = usable_detectors(library, options)
@@ -91,7 +93,10 @@ def search(path: str, name: str, folder: Path, options: Options) -> tuple[MediaI
     threshold = method.threshold(library, options)
     kept = [hit for hit in hits if options.weak or hit.score >= threshold]
     searched = {track.medium for track in scanners}
-    return info, name_hits(name, kept, library.catalog, threshold, searched)
+    matches = tuple(name_hits(name, kept, library.catalog, threshold, searched))
+    return Outcome(
+        name, "searched", info=info, matches=matches, seconds=time.perf_counter() - began
+    )
 
 
 def usable_detectors(library: Snapshot, options: Options) -> list[Detector]:

@@ -32,7 +32,7 @@ class Edits:
     """What was done to a copy. None means that it was not measured."""
 
     speed: float | None = None
-    """Seconds of the reference played per second of the query."""
+    """Seconds of the reference played per second of the query. None for a still picture."""
     pitch: float | None = None
     """Frequency in the query divided by frequency in the reference."""
     mirrored: bool | None = None
@@ -65,6 +65,8 @@ class Hit:
     media: Media
     edits: Edits = Edits()
     evidence: tuple[Evidence, ...] = ()
+    echoes: tuple[float, ...] = ()
+    """Shifts of `reference_span` that fit about as well, because the reference repeats itself."""
 
     def reference_time(self, query_time: float) -> float:
         """The moment of the reference that this alignment puts at `query_time`."""

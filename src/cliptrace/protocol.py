@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from cliptrace.arrays import Array, Rows
-from cliptrace.match import Hit, Medium
+from cliptrace.match import Hit, Medium, Span
 from cliptrace.matching.inverted import InvertedFile, Words
 from cliptrace.options import Options
 
@@ -84,6 +84,12 @@ class Library(Protocol):
     def inverted(self, lexicon: Lexicon) -> InvertedFile: ...
 
     def model(self, kind: Kind) -> Model: ...
+
+    def hours(self) -> float:
+        """The length of all references together."""
+
+    def ignored(self, reference: int) -> Sequence[Span]:
+        """The parts of a reference that must never match."""
 
 
 @dataclass(frozen=True, eq=False)

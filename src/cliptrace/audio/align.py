@@ -14,7 +14,7 @@ RIVALS = 192
 """A block is ranked among this many shifts to either side."""
 SAME_TICKS = 4
 CLIP_LOW, CLIP_HIGH = -1.0, 3.0
-SHIFTS = 32
+SHIFTS = 16
 
 
 class Warp(NamedTuple):
@@ -52,11 +52,9 @@ class Surface:
         )
         return Warp(warp.query + shift, warp.reference, speed, pitch)
 
-    def compare(self, peaks: Rows, warp: Warp, cells: range) -> tuple[Floats, Floats]:
-        """Two values for each of these cells of the reference.
-
-        They are the share of rival shifts that fit the block around the cell at least as well
-        (NaN where the reference is silent), and by how many deviations the cell stands out.
+    def compare(self, peaks: Rows, warp: Warp, cells: range) -> Floats:
+        """For each of these cells of the reference, the share of rival shifts that fit the block
+        around it at least as well as the warp does. NaN where the reference is silent.
         """
         ticks, frequencies = peaks["tick"], peaks["frequency"]
         return _compare(self._values, ticks, frequencies, *warp, cells.start, cells.stop)
@@ -106,7 +104,7 @@ def _refine(
             for i in range(len(ticks)):
                 tick = query + (ticks[i] - reference) * slowness
                 _add_peak(sums, values, tick, frequencies[i] * pitch * by_pitch)
-            shift = sums.argmax()
+            shift = int(sums.argmax())
             if sums[shift] > best:
                 best, found = sums[shift], (speed * by_speed, pitch * by_pitch, shift - SHIFTS)
     return found
@@ -123,16 +121,16 @@ def _compare(
     pitch: float,
     first: int,
     stop: int,
-) -> tuple[Floats, Floats]:
+) -> Floats:
     cells, half = stop - first, BLOCK_CELLS // 2
     sums = np.zeros((cells + 2 * half, 2 * RIVALS), np.float32)
     counts = np.zeros(len(sums), np.int64)
     for i in range(len(ticks)):
-        cell = np.int64(ticks[i]) // CELL_TICKS - first + half
+        cell = int(np.int64(ticks[i])) // CELL_TICKS - first + half
         if half <= cell < cells + half:
             tick = query + (ticks[i] - reference) / speed
             counts[cell] += _add_peak(sums[cell], values, tick, frequencies[i] * pitch)
-    shares, heights = np.full(cells, np.nan, np.float32), np.zeros(cells, np.float32)
+    shares = np.full(cells, np.nan, np.float32)
     block = np.empty(2 * RIVALS, np.float32)
     for cell in range(cells):
         count = counts[cell : cell + BLOCK_CELLS].sum()
@@ -145,15 +143,10 @@ def _compare(
                 block[k] += row[k]
         # A rival within a hair of the aligned place ties with it, as in a steady tone.
         own = block[RIVALS] - np.float32(0.02 * count)
-        total = squares = beaten = np.float32(0)
+        beaten = np.float32(0)
         for k in range(len(block)):
-            total += block[k]
-            squares += block[k] * block[k]
             beaten += np.float32(1) if block[k] >= own else np.float32(0)
         for k in range(RIVALS - SAME_TICKS, RIVALS + SAME_TICKS + 1):
             beaten -= block[k] >= own
-        mean = total / len(block)
-        deviation = np.sqrt(max(0.0, squares / len(block) - mean * mean) + 0.05 * count)
         shares[cell] = (beaten + 1) / (len(block) - 2 * SAME_TICKS)
-        heights[cell] = (block[RIVALS] - mean) / deviation
-    return shares, heights
+    return shares

@@ -38,10 +38,13 @@ def best_run(evidence: Floats) -> tuple[int, int, float]:
 
 
 @kernel
-def best_line(evidence: Floats, slopes: Doubles, costs: Doubles) -> tuple[float, int, float]:
-    """The line through a matrix whose best stretch, less its slope's cost, totals most.
+def best_line(
+    evidence: Floats, slopes: Doubles, cost: float, share: float
+) -> tuple[float, int, float]:
+    """The line through a matrix whose best stretch totals most.
 
     Returns the slope, the offset and that total. Row t meets column offset + round(slope * t).
+    A slope other than the first pays `cost` and `share` of its total.
     """
     rows, columns = evidence.shape
     best = (1.0, 0, 0.0)
@@ -52,10 +55,11 @@ def best_line(evidence: Floats, slopes: Doubles, costs: Doubles) -> tuple[float,
             at = lead - int(slopes[k] * t + 0.5)
             row, levels, tops = evidence[t], level[at:], top[at:]
             for r in range(columns):
-                total = levels[r] + row[r]
-                levels[r] = total if total > 0 else np.float32(0)
-                tops[r] = total if total > tops[r] else tops[r]
-        offset = top.argmax()
-        if top[offset] - costs[k] > best[2]:
-            best = (slopes[k], offset - lead, top[offset] - costs[k])
+                now = levels[r] + row[r]
+                levels[r] = now if now > 0 else np.float32(0)
+                tops[r] = now if now > tops[r] else tops[r]
+        offset = int(top.argmax())
+        total = top[offset] * (1 - share) - cost if k else top[offset]
+        if total > best[2]:
+            best = (slopes[k], offset - lead, total)
     return best

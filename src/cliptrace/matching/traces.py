@@ -33,6 +33,8 @@ class Trace(Generic[State]):
     """What the medium needs to test this alignment again."""
     earlier: list[Doubles] = field(default_factory=list)
     """Cells from earlier windows."""
+    echoes: list[float] = field(default_factory=list)
+    """Shifts in the reference that fit about as well."""
 
     @property
     def query_span(self) -> Span:
@@ -47,8 +49,15 @@ class Trace(Generic[State]):
         return self.reference_span.seconds / self.query_span.seconds
 
     def reference_time(self, query_s: float) -> float:
-        cell = self.cells[max(0, self.cells[:, QUERY_START].searchsorted(query_s) - 1)]
+        cell = self.cells[max(0, int(self.cells[:, QUERY_START].searchsorted(query_s)) - 1)]
         return float(cell[REFERENCE_START] + self.speed * (query_s - cell[QUERY_START]))
+
+    def history(self, before_s: float) -> list[Doubles]:
+        return [*self.earlier, self.cells[self.cells[:, QUERY_START] < before_s]]
+
+    def continue_from(self, history: list[Doubles], from_s: float) -> None:
+        first = min(len(self.cells) - 1, int(self.cells[:, QUERY_START].searchsorted(from_s)))
+        self.earlier, self.cells = history, self.cells[first:]
 
     def part(self, cells: Doubles) -> "Trace[State]":
         return Trace(self.reference, self.print_id, cells, self.state)
@@ -62,8 +71,9 @@ class Rules:
     """Support lost after which a copy counts as ended."""
     tolerance_s: float
     """Alignments closer than this are one."""
+    least_support: float
     least: float
-    """Stretches that score less are forgotten."""
+    """Stretches with less support, or a lower score, are forgotten."""
     score: Callable[[Doubles], float]
 
 
@@ -75,22 +85,30 @@ class Tracker(Generic[State]):
         self.open: list[Trace[State]] = []
         self._closed: list[Trace[State]] = []
 
-    def update(self, traces: Iterable[Trace[State]], core_s: float, end_s: float) -> None:
+    def update(
+        self,
+        traces: Iterable[Trace[State]],
+        core_s: float,
+        end_s: float,
+        ignored: Callable[[int], Iterable[Span]],
+    ) -> None:
         """Take one window's traces. Earlier windows keep their say up to `core_s`."""
-        waiting, self.open = self.open, []
+        before, self.open = self.open, []
+        waiting = dict(enumerate(before))
         for trace in traces:
-            times = trace.cells[:, QUERY_START]
-            for i, old in enumerate(waiting):
-                if self._same_line(old, trace, core_s):
-                    kept = old.cells[old.cells[:, QUERY_START] < core_s]
-                    trace.earlier = [*waiting.pop(i).earlier, kept]
-                    trace.cells = trace.cells[min(len(times) - 1, times.searchsorted(core_s)) :]
-                    break
+            middles = trace.cells[:, REFERENCE_START : REFERENCE_END + 1].mean(axis=1)
+            for span in ignored(trace.reference):
+                trace.cells[(middles >= span.start) & (middles <= span.end), SUPPORT] = -np.inf
+            same = [i for i, old in waiting.items() if self._same_line(old, trace, core_s)]
+            if same:
+                trace.continue_from(waiting.pop(same[0]).history(core_s), core_s)
+            elif history := self._inherited(before, trace, core_s):
+                trace.continue_from(history, core_s)
             if self._goes_on(trace, end_s):
                 self.open.append(trace)
             else:
                 self._closed += self._stretches(trace)
-        for old in waiting:
+        for old in waiting.values():
             self._closed += self._stretches(old)
 
     def copies(self) -> list[Trace[State]]:
@@ -104,11 +122,39 @@ class Tracker(Generic[State]):
         """Drop the stretches that ended before a moment."""
         self._closed = [trace for trace in self._closed if trace.query_span.end >= before_s]
 
+    def _inherited(
+        self, before: list[Trace[State]], trace: Trace[State], core_s: float
+    ) -> list[Doubles]:
+        """The history of a copy that a new alignment fits just as well, moved onto that alignment.
+
+        Where a reference loops or stands still, the first alignment found may be the wrong one
+        and run out midway. The right one then takes over the whole copy.
+        """
+        margin = trace.cells[trace.cells[:, QUERY_START] < core_s]
+        own = margin[:, SUPPORT].sum()
+        for old in before if own > 0 else ():
+            if old.print_id != trace.print_id:
+                continue
+            cells = np.concatenate(old.history(core_s))
+            shared = cells[:, QUERY_START] >= margin[0, QUERY_START]
+            found = runs(_support(cells), self.rules.drop, 0.0)
+            if not found or not 0 < cells[shared, SUPPORT].sum() < 1.1 * own:
+                continue
+            start, stop, _ = found[-1]
+            cells = cells[start:].copy()
+            moved = margin[0, REFERENCE_START] + trace.speed * (
+                cells[:, QUERY_START : QUERY_END + 1] - margin[0, QUERY_START]
+            )
+            if shared[stop - 1] and not shared[start] and moved[0, 0] > -self.rules.tolerance_s:
+                cells[:, REFERENCE_START : REFERENCE_END + 1] = moved.clip(0)
+                return [cells]
+        return []
+
     def _goes_on(self, trace: Trace[State], end_s: float) -> bool:
         if trace.query_span.end < end_s - 1:  # the reference has run out
             return False
         support = _support(trace.cells)
-        found = runs(support, self.rules.drop, 0.0)
+        found = runs(support, self.rules.drop, self.rules.least_support)
         if trace.earlier and support.sum() > -self.rules.drop:
             return True
         return any(
@@ -119,7 +165,7 @@ class Tracker(Generic[State]):
 
     def _stretches(self, trace: Trace[State]) -> Iterator[Trace[State]]:
         cells = np.concatenate([*trace.earlier, trace.cells])
-        for start, stop, _ in runs(_support(cells), self.rules.drop, 0.0):
+        for start, stop, _ in runs(_support(cells), self.rules.drop, self.rules.least_support):
             if self.rules.score(cells[start:stop]) >= self.rules.least:
                 yield trace.part(cells[start:stop].copy())
 
@@ -134,11 +180,14 @@ class Tracker(Generic[State]):
         chosen: list[Trace[State]] = []
         spans = np.empty((0, 2))
         while heap:
-            stretch = heapq.heappop(heap)[2]
+            cost, _, stretch = heapq.heappop(heap)
             start_s, end_s = stretch.query_span
             middles = stretch.cells[:, QUERY_START : QUERY_END + 1].mean(axis=1)
             near = np.flatnonzero((spans[:, 0] < end_s + 1) & (spans[:, 1] > start_s - 1))
             taken = ((middles > spans[near, :1]) & (middles < spans[near, 1:])).any(axis=0)
+            if taken.mean() > 0.8 and -cost > 0.8 * self.rules.score(chosen[near[0]].cells):
+                shift = stretch.reference_time(start_s) - chosen[near[0]].reference_time(start_s)
+                chosen[near[0]].echoes.append(shift)
             if taken.any():
                 cells = stretch.cells.copy()
                 cells[taken, SUPPORT] = -np.inf

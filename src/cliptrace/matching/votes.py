@@ -67,11 +67,11 @@ def _pile(cells: Ints, ticks: Array, weights: Floats, decay: float) -> tuple[Flo
     since = np.empty(n // 2, np.int32)
     tags, latest = np.empty(slots, np.uint32), np.empty(slots, np.int32)
     piles = np.empty(slots, np.int32)
-    found = start = 0
-    for end in ends:
+    found = 0
+    for part in range(len(ends)):
         tags[:] = 0
-        for k in range(start, end):
-            tag, i = dealt[k, 0], np.int32(dealt[k, 1])
+        for k in range(ends[part - 1] if part else 0, ends[part]):
+            tag, i = dealt[k, 0], int(np.int64(dealt[k, 1]))
             slot = np.int64(tag) * slots >> 32
             while tags[slot] != 0 and tags[slot] != tag:
                 slot = (slot + 1) & (slots - 1)
@@ -90,5 +90,4 @@ def _pile(cells: Ints, ticks: Array, weights: Floats, decay: float) -> tuple[Flo
             if level[pile] >= heights[pile]:
                 heights[pile], first[pile], last[pile] = level[pile], since[pile], i
             latest[slot] = i
-        start = end
     return heights[:found], first[:found], last[:found]

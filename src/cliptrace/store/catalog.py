@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cliptrace.errors import StoreError, UsageError
-from cliptrace.match import Medium
+from cliptrace.match import Medium, Span
 
 FORMAT = 1
 APPLICATION_ID = 0x436C5472
@@ -63,6 +63,8 @@ class Reference:
     damage: tuple[str, ...]
     methods: tuple[str, ...]
     tags: dict[str, str]
+    ignored: tuple[Span, ...]
+    """Parts that never match, such as a licensed song."""
 
     @property
     def path(self) -> str:
@@ -130,7 +132,7 @@ class Catalog:
             sql = f"SELECT ref, method FROM ref_methods WHERE ref {chosen}"
             for ref, method in self.query(sql, argument):
                 methods[ref].append(method)
-            columns = "id, sha256, size, seconds, media, width, height, damage, tags"
+            columns = "id, sha256, size, seconds, media, width, height, damage, tags, ignored"
             rows = self.query(f"SELECT {columns} FROM refs WHERE id {chosen} ORDER BY id", argument)
         return [
             Reference(
@@ -145,8 +147,9 @@ class Catalog:
                 tuple(json.loads(damage)),
                 tuple(methods[ref]),
                 json.loads(tags),
+                tuple(Span(*span) for span in json.loads(ignored)),
             )
-            for ref, sha256, size, seconds, media, width, height, damage, tags in rows
+            for ref, sha256, size, seconds, media, width, height, damage, tags, ignored in rows
         ]
 
     def by_hash(self, sha256: str) -> Reference | None:

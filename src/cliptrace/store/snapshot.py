@@ -9,6 +9,7 @@ import numpy as np
 
 from cliptrace.arrays import Rows
 from cliptrace.errors import StoreError
+from cliptrace.match import Span
 from cliptrace.matching.inverted import InvertedFile, Segment, Words, build_segment
 from cliptrace.protocol import Kind, Lexicon, Model, Print
 from cliptrace.store.catalog import PRINTS, SEGMENTS, Catalog
@@ -45,6 +46,13 @@ class Snapshot:
         with catalog.transaction():
             self.generation = catalog.generation()
             self.methods = catalog.methods()
+            self._hours: float = catalog.query("SELECT total(seconds) / 3600 FROM refs")[0][0]
+            self._ignored = {
+                ref: [Span(*span) for span in json.loads(spans)]
+                for ref, spans in catalog.query(
+                    "SELECT id, ignored FROM refs WHERE ignored != '[]'"
+                )
+            }
             for kind in kinds:
                 self._load_prints(kind)
             for lexicon in lexicons:
@@ -55,6 +63,12 @@ class Snapshot:
 
     def model(self, kind: Kind) -> Model:
         return self._models[kind]
+
+    def hours(self) -> float:
+        return self._hours
+
+    def ignored(self, reference: int) -> Sequence[Span]:
+        return self._ignored.get(reference, ())
 
     def rows(self, kind: Kind, print_id: int, start: int = 0, stop: int | None = None) -> Rows:
         try:

@@ -72,7 +72,7 @@ def stored_words(rows: Rows) -> Words:
 def payloads(codes: Array, rows: Rows) -> Array:
     """The signature, then 4 bits each of angle and of size."""
     signatures = (codes >> np.uint64(KEY_BITS)).astype(np.uint32) << np.uint32(8)
-    return signatures | (rows["angle"] & 0xF0) | rows["size"] >> 4
+    return np.asarray(signatures | (rows["angle"] & 0xF0) | rows["size"] >> 4)
 
 
 @kernel

@@ -50,6 +50,28 @@ def orientation(geometry: Doubles, aspect: float) -> tuple[bool, float]:
     return mirrored, float(np.degrees(np.arctan2(y, x)))
 
 
+def rectangle(left: float, top: float, right: float, bottom: float) -> Doubles:
+    """The geometry that fills an upright rectangle; mirrored if `right` is less than `left`."""
+    return np.array([[right - left, 0, left], [0, bottom - top, top], [0, 0, 1]], np.float64)
+
+
+def distances(geometry: Doubles, affines: Doubles) -> Doubles:
+    """How far the corners of each affine geometry lie from this one's, relative to its size."""
+    points = project(geometry, _CORNERS)
+    others = _CORNERS @ affines[:, :2, :2].transpose(0, 2, 1) + affines[:, None, :2, 2]
+    result: Doubles = (abs(others - points) / np.ptp(points, axis=0)).mean(axis=(1, 2)) * 2
+    return result
+
+
+def oddness(geometry: Doubles, aspect: float) -> float:
+    """From 0 for an upright picture, wholly in view or filling the view, to 1 for neither."""
+    tilt = abs((orientation(geometry, aspect)[1] + 45) % 90 - 45)
+    points = project(geometry, _CORNERS)
+    extent, inside = np.ptp(points, axis=0), np.ptp(points.clip(0, 1), axis=0)
+    astray = 1 - (inside / extent.clip(None, 1)).prod()
+    return float(min(1.0, max(0, tilt - 3) / 30 + 2 * max(0, astray - 0.15)))
+
+
 def is_plausible(geometry: Doubles, aspect: float) -> bool:
     """Whether a real edit could give this: not tiny, not huge, not folded or badly sheared."""
     if (_CORNERS @ geometry[2, :2] + geometry[2, 2]).min() < 0.4 * abs(geometry[2]).sum():

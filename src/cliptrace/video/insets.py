@@ -80,12 +80,13 @@ def _lines(edges: Floats) -> tuple[Array, Floats]:
     chosen = np.zeros(columns, np.bool_)
     chosen[0] = chosen[-1] = True
     for _ in range(LINES):
-        x = strength.argmax()
+        x = int(strength.argmax())
         chosen[x] = True
         strength[max(0, x - 1) : x + 2] = -1
     lines = np.flatnonzero(chosen)
     totals = np.zeros((len(lines), height + 1), np.float32)
-    for i, x in enumerate(lines):
+    for i in range(len(lines)):
+        x = int(lines[i])
         for y in range(height):
             edge = FRAME_BORDER
             if 0 < x < columns - 1:  # a border may straddle two pixels
@@ -109,4 +110,5 @@ def _edges(frames: Bytes) -> Floats:
                 around = np.float32(0.5) * (steps[x] + steps[x + 4])
                 excess = (steps[x + 2] - around) / (np.float32(0.5) * around + np.float32(3))
                 out[x] += min(np.float32(1), max(np.float32(0), excess))
-    return edges / np.float32(count)
+    edges /= np.float32(count)
+    return edges

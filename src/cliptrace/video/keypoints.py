@@ -47,7 +47,7 @@ _SIGMAS = BASE_SIGMA * 2 ** (np.arange(LEVELS + 2) / LEVELS)
 def _taps(sigma: float) -> Floats:
     """One half of a Gaussian, from its centre outwards."""
     taps = np.exp(-0.5 * (np.arange(round(2.6 * sigma) + 1) / sigma) ** 2)
-    return (taps / (2 * taps.sum() - 1)).astype(np.float32)
+    return np.asarray(taps / (2 * taps.sum() - 1), np.float32)
 
 
 _BLURS = tuple(map(_taps, np.sqrt(np.diff(np.square([0.5, *_SIGMAS])))))
@@ -67,7 +67,7 @@ def detect(image: Bytes, count: int, *, turns: int = 1) -> Keypoints:
 @kernel
 def _search(image: Floats, blurs: tuple[Floats, ...], sigmas: Array) -> tuple[list[Floats], Floats]:
     """The octaves of the pyramid, and the rows of `_extrema` from all of them."""
-    octaves = []
+    octaves: list[Floats] = []
     places = np.empty((image.size // 4, 6), np.float32)
     levels = np.empty((LEVELS + 2, *image.shape), np.float32)
     _blur(image, blurs[0], levels[0])
@@ -224,7 +224,7 @@ def _patches(octaves: tuple[Floats, ...], places: Floats, turns: int) -> tuple[F
                 lobe = gx[i] * cosines[d] + gy[i] * sines[d] - cut[i]
                 total += lobe if lobe > 0 else np.float32(0)
             votes[d] = total
-        first = votes.argmax()
+        first = int(votes.argmax())
         second, floor = -1, 0.75 * votes[first]
         for d in range(DIRECTIONS):
             if d != first and votes[d] > max(floor, votes[d - 1], votes[(d + 1) % DIRECTIONS]):

@@ -7,6 +7,8 @@ from cliptrace.jit import kernel
 
 WIDTH, HEIGHT, RATE = 24, 16, 10.0
 CELLS = WIDTH * HEIGHT
+CENTRES = (np.indices((HEIGHT, WIDTH))[::-1].reshape(2, -1).T + 0.5) / (WIDTH, HEIGHT)
+"""The x and y of each cell in the unit square."""
 THUMBNAIL = np.dtype([("tick", "<u4"), ("pixels", "u1", (CELLS,))])
 NOISE = 1.0
 """Grey levels of texture that count half as much as strong texture."""
@@ -79,7 +81,8 @@ def is_test_card(pixels: Bytes) -> Array:
     """For each thumbnail, whether it shows colour bars: steps across, and nothing down."""
     top = pixels.reshape(-1, HEIGHT, WIDTH)[:, 3 : HEIGHT // 2 + 1].astype(np.int16)
     even = np.ptp(top, axis=1).mean(axis=1) < 1.5
-    return even & ((abs(np.diff(top[:, 0])) > 6).sum(axis=1) >= 5)
+    steps = (abs(np.diff(top[:, 0])) > 6).sum(axis=1)
+    return np.asarray(even & (steps >= 5))
 
 
 @kernel

@@ -5,9 +5,9 @@ import numpy as np
 
 from cliptrace.arrays import Array, Bytes, Doubles, Floats, Ints
 from cliptrace.jit import kernel
-from cliptrace.video.thumbnails import CELLS, HEIGHT, NOISE, WIDTH, texture, textures
+from cliptrace.video.thumbnails import CELLS, CENTRES, HEIGHT, NOISE, WIDTH, texture, textures
 
-_V, _U = (np.indices((HEIGHT, WIDTH)).reshape(2, -1) + 0.5) / [[HEIGHT], [WIDTH]] - 0.5
+_U, _V = CENTRES.T - 0.5
 _ZERO, _ONE = np.zeros(CELLS), np.ones(CELLS)
 # How each entry of a small homography about the picture's centre moves each cell, in x and y.
 _ANY_CHANGE = np.array(
@@ -51,7 +51,7 @@ class Frames:
         return geometry
 
     def track(self, ticks: Ints, geometry: Doubles, wanted: Floats, anchor: int) -> Floats:
-        """Thumbnails under a geometry that follows shake, pans and zooms from an anchor outwards."""
+        """Thumbnails under a geometry that follows shake, pans and zooms, from `anchor` on."""
         return _track(self._sums, ticks, np.ascontiguousarray(geometry), wanted, anchor, _DRIFT)
 
 
@@ -75,7 +75,9 @@ def _changed(geometry: Doubles, change: Doubles) -> Doubles:
 
 
 @kernel
-def _linearise(seen: Floats, here: Floats, wanted: Floats, basis: Floats) -> tuple[Doubles, Doubles]:
+def _linearise(
+    seen: Floats, here: Floats, wanted: Floats, basis: Floats
+) -> tuple[Doubles, Doubles]:
     """The normal equations for the changes in `basis`, weighted down where the two disagree."""
     sums = np.zeros((5, CELLS), np.float32)
     for t in range(len(seen)):

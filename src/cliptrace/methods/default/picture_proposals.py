@@ -23,12 +23,14 @@ REPEAT_ERRORS = 8
 DECAY = 0.01
 PILES, RIVALS_PER_PRINT = 1000, 3
 SAMPLED_FRAMES = 3
+MIN_SPOTS = 3
 
 
 class KeyFrame(NamedTuple):
     """The keypoints of all the views of one query frame."""
 
     tick: int
+    boxes: list[Box]
     codes: Array
     """Like `doubts` and `payloads`, shape (2, n): as seen, and mirrored."""
     doubts: Array
@@ -57,7 +59,7 @@ class KeyFrame(NamedTuple):
             closest, errors = codes.nearest(own[0], frame.codes[0])
             seen = errors <= REPEAT_ERRORS
             novelty[seen] = np.minimum(novelty[seen], 0.4 * frame.novelty[closest[seen]])
-        return cls(tick, own, doubts, payloads, frames, novelty)
+        return cls(tick, [box for box, _ in views[1:]], own, doubts, payloads, frames, novelty)
 
 
 class Proposal(NamedTuple):
@@ -130,12 +132,12 @@ def place(proposal: Proposal, key_frames: Sequence[KeyFrame], library: Library) 
     order = errors.argsort(kind="stable")
     frames, stored_frames, pairs = frames[order], stored_frames[order], pairs[order]
     fitted, spots, inliers = geometry.fit(frames, stored_frames)
-    if not spots:
+    if spots < MIN_SPOTS:
         return None
     pair, count = Counter(pairs[inliers].tolist()).most_common(1)[0]
     if count >= 5:  # in a moving scene, every pair of frames has a geometry of its own
         fitted = geometry.fit(frames[pairs == pair], stored_frames[pairs == pair])[0]
-    return Placement(fitted, *divmod(pair, 1 << 32), spots)
+    return Placement(fitted, pair >> 32, pair & 0xFFFFFFFF, spots)
 
 
 @kernel
@@ -169,8 +171,8 @@ def _votes(
         totals[voters[k]] += weights[k]
     # A keypoint that matches all over the index says little about any one place.
     shares = np.maximum(totals, 1) ** -0.8
-    for k, i in enumerate(kept):
-        voter = voters[k]
+    for k in range(n):
+        i, voter = kept[k], voters[k]
         theirs, ours, mirrored = np.int64(stored[i]), np.int64(asked[voter]), voter & 1
         angle = 7 - (ours >> 4) if mirrored else ours >> 4
         turn = (angle - (theirs >> 4) + 2) >> 2 & 3

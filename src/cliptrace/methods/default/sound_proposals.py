@@ -33,7 +33,6 @@ class Proposal(NamedTuple):
     warp: Warp
     start: int
     stop: int
-    height: float
 
 
 def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal]:
@@ -44,10 +43,10 @@ def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal]:
     cells, times, weights = _pair_votes(found.probes, found.positions, asked.ticks, weights)
     piles = votes.strongest(cells, times, weights, PAIR_DECAY, PILES)
     ids, places = index.locate(found.positions[piles.last])
-    columns = ids, places, times[piles.first], times[piles.last], piles.heights
+    columns = ids, places, times[piles.first], times[piles.last]
     proposals = (
-        Proposal(print_id, Warp(float(stop), float(place)), start, stop, height)
-        for print_id, place, start, stop, height in zip(*(c.tolist() for c in columns), strict=True)
+        Proposal(print_id, Warp(float(stop), float(place)), start, stop)
+        for print_id, place, start, stop in zip(*(c.tolist() for c in columns), strict=True)
     )
     return _varied(proposals, PAIR_PROPOSALS)
 
@@ -68,11 +67,11 @@ def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal
     steps = (asked.payload[probes[piles.last]] >> 8).astype(np.int64)
     steps -= found.payload[sources[piles.last]] >> 8
     pitches = 2.0 ** (steps / words.STEPS_PER_OCTAVE)
-    columns = ids, places, times[piles.first], times[piles.last], piles.heights
-    columns += np.exp(speeds[piles.last] * SPEED_STEP), pitches
+    rates = np.exp(speeds[piles.last] * SPEED_STEP)
+    columns = ids, places, times[piles.first], times[piles.last], rates, pitches
     proposals = (
-        Proposal(print_id, Warp(float(stop), float(place), speed, pitch), start, stop, height)
-        for print_id, place, start, stop, height, speed, pitch in zip(
+        Proposal(print_id, Warp(float(stop), float(place), speed, pitch), start, stop)
+        for print_id, place, start, stop, speed, pitch in zip(
             *(column.tolist() for column in columns), strict=True
         )
     )
