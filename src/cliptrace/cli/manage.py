@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections import deque
 from dataclasses import asdict
 from typing import Annotated
 
@@ -17,6 +16,7 @@ from cliptrace.cli.console import (
     OutputOption,
     PathsArgument,
 )
+from cliptrace.cli.tag import IgnoreOption, SheetOption, TagOption, apply_sheet, warn
 from cliptrace.formats import REFERENCE_COLUMNS, reference_record, write_csv
 from cliptrace.index import Index
 from cliptrace.methods import METHODS
@@ -36,6 +36,9 @@ def add(
     replace: Annotated[
         bool, typer.Option("--replace", help="Drop older content stored under the same paths.")
     ] = False,
+    tags: TagOption = None,
+    ignore: IgnoreOption = None,
+    sheet: SheetOption = None,
     jobs: JobsOption = None,
 ) -> None:
     """Add references to an index, creating it if need be.
@@ -44,14 +47,25 @@ def add(
     Examples:
       cliptrace add originals/ --index library
       cliptrace add recut.mp4 --index library --replace
+      cliptrace add season1/ --index library --tag owner="Studio A" --ignore 0:00-0:42
     """
+    annotation = rows = None
+    if tags or ignore or sheet:
+        from cliptrace.tags import Annotation, Sheet
+
+        annotation = Annotation.parse(tags or (), ignore or ())
+        rows = Sheet(sheet) if sheet else None
     tally = console.Tally()
-    with Index(index, jobs=jobs) as library, console.progress_bar("Adding") as progress:
-        methods = method or ["default"]
-        outcomes = library.add_each(paths, methods=methods, replace=replace, progress=progress)
-        deque(tally.watch(outcomes), maxlen=0)
-    console.say(f"Files: {tally}.")
-    raise typer.Exit(int(tally.failed))
+    with Index(index, jobs=jobs) as library:
+        with console.progress_bar("Adding") as progress:
+            methods = method or ["default"]
+            outcomes = library.add_each(paths, methods=methods, replace=replace, progress=progress)
+            for outcome in tally.watch(outcomes):
+                if annotation and outcome.reference:
+                    warn(annotation.apply(library, [outcome.reference]))
+        console.say(f"Files: {tally}.")
+        tagged = rows is None or apply_sheet(rows, library)
+    raise typer.Exit(int(tally.failed or not tagged))
 
 
 def list_references(
@@ -67,8 +81,9 @@ def list_references(
         references = library.references()
     with console.opened(output) as file:
         if format_ is not Format.table:
-            records = map(reference_record, references)
-            console.write_records(records, REFERENCE_COLUMNS, format_, file)
+            records = ({**reference_record(r), "ignored": r.ignored} for r in references)
+            columns = list(dict.fromkeys([*REFERENCE_COLUMNS, "ignored"]))
+            console.write_records(records, columns, format_, file)
             return
         rows = [
             (
@@ -77,11 +92,17 @@ def list_references(
                 "+".join(reference.media),
                 f"{reference.width}x{reference.height}" if reference.width else "",
                 path,
+                ", ".join(f"{key}={value}" for key, value in reference.tags.items()),
+                ", ".join("-".join(map(console.clock, span)) for span in reference.ignored),
             )
             for reference in references
             for path in reference.paths
         ]
-        console.write_table(("Hash", "Length", "Media", "Picture", "Path"), rows, file)
+        headers = "Hash", "Length", "Media", "Picture", "Path", "Tags", "Never matches"
+        shown = [i for i in range(len(headers)) if i < 5 or any(row[i] for row in rows)]
+        console.write_table(
+            [headers[i] for i in shown], ([row[i] for i in shown] for row in rows), file
+        )
 
 
 def remove(

@@ -5,6 +5,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -18,13 +19,16 @@ from cliptrace.index import Index
 from cliptrace.inputs import Outcome
 from cliptrace.match import Medium, Span
 from cliptrace.methods import METHODS
-from cliptrace.options import Device, Fusion, Profile
-
+from cliptrace.options import Device, Fusion, Options, Profile
 
 MediaOption = Annotated[Medium | None, typer.Option(help="Search only sound or only picture.")]
 ProfileOption = Annotated[
     Profile,
     typer.Option(help="Aim at one false alarm per 100 hours (nofa) or per hour (balanced)."),
+]
+ReportOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE.html", help="Also write the evidence as one page, to pass on."),
 ]
 
 
@@ -53,6 +57,7 @@ def search(
     ] = None,
     format_: FormatOption = Format.table,
     output: OutputOption = None,
+    report: ReportOption = None,
     jobs: JobsOption = None,
 ) -> None:
     """Say which seconds of these files came from which reference.
@@ -61,10 +66,23 @@ def search(
     Examples:
       cliptrace search upload.mp4 --index library
       cliptrace search uploads/ --index library --format csv --output matches.csv
-      cliptrace search suspect.mp4 --against original.mp4
+      cliptrace search suspect.mp4 --against original.mp4 --report evidence.html
     """
     if (index is None) == (not against):
         raise UsageError("give either --index DIR or --against PATH")
+    check_report(report, output)
+    settings = asdict(
+        Options(
+            method=method,
+            media=media,
+            profile=profile,
+            weak=weak,
+            device=device,
+            fusion=fusion,
+            fusion_weights=fusion_weights,
+        )
+    )
+    searched: list[Outcome] = []
     tally, added = console.Tally(), console.Tally()
     copies = 0
 
@@ -72,9 +90,12 @@ def search(
         nonlocal copies
         for outcome in tally.watch(outcomes):
             copies += sum(not match.weak for match in outcome.matches)
+            if report:
+                searched.append(outcome)
             yield outcome
 
     with ExitStack() as stack:
+        page = stack.enter_context(console.opened(report)) if report else None
         file = stack.enter_context(console.opened(output))
         folder = index or stack.enter_context(tempfile.TemporaryDirectory(prefix="cliptrace-"))
         library = stack.enter_context(Index(folder, jobs=jobs))
@@ -87,28 +108,32 @@ def search(
                 raise MediaError(against[0], "nothing readable to compare with")
         outcomes: Iterable[Outcome]
         with console.progress_bar("Searching") as progress:
-            outcomes = counting(
-                library.search_each(
-                    paths,
-                    progress=progress,
-                    method=method,
-                    media=media,
-                    profile=profile,
-                    device=device,
-                    fusion=fusion,
-                    fusion_weights=fusion_weights,
-                    weak=weak,
-                )
-            )
+            outcomes = counting(library.search_each(paths, progress=progress, **settings))
             if format_ is Format.table or file.isatty():  # not into the progress bar
                 outcomes = list(outcomes)
             else:
                 write_matches(outcomes, format_, file)
         if isinstance(outcomes, list):
             write_matches(outcomes, format_, file)
+        if page:
+            from cliptrace.report import write_report
+
+            matches = [match for outcome in searched for match in outcome.matches]
+            with console.progress_bar("Writing the report") as progress:
+                write_report(
+                    page, matches, library, searched=searched, settings=settings, progress=progress
+                )
     found = f"{console.counted(copies, 'copy', 'copies')} found" if copies else "No copies found"
     console.say(f"{found}. Files: {tally}." if tally.counts["searched"] else f"Files: {tally}.")
     raise typer.Exit(int(tally.failed or bool(added.counts["failed"])))
+
+
+def check_report(report: Path | None, output: Path | None) -> None:
+    """Refuse a name that looks like a slip, such as `--report *.mp4`, before it is overwritten."""
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"the name of a report must end in .html, unlike {report}")
+    if report and output and report.resolve() == output.resolve():
+        raise UsageError("--report and --output must be different files")
 
 
 def write_matches(outcomes: Iterable[Outcome], format_: Format, file: IO[str]) -> None:
