@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliptrace.arrays import Array, Bytes, Ints
+from cliptrace.arrays import Array, Bytes, Floats, Ints
 from cliptrace.jit import kernel
 from cliptrace.matching.extents import best_run
 from cliptrace.matching.mapping import nearest
@@ -12,8 +12,6 @@ from cliptrace.options import Device
 
 SLACK = 1
 """Votes this many ticks off an offset count for it: frames fall between those of the other side."""
-# A stretch belongs to a copy while it has this share of the votes per frame of the whole overlay.
-MIN_DENSITY = 0.3
 
 
 class Frames(NamedTuple):
@@ -58,8 +56,13 @@ class Mapping:
         )
         mapped = query.ticks[nearest(values, query.values, self._device)]
         votes = (np.abs(ticks - mapped - offset) <= SLACK).sum(axis=0, dtype=np.float32)
-        start, stop, _ = best_run(votes - MIN_DENSITY * votes.mean())
-        return Run(float(votes[start:stop].sum()), int(ticks[start]), int(ticks[stop - 1]) + 1)
+        part = dense_part(votes)
+        return Run(float(votes[part].sum()), int(ticks[part][0]), int(ticks[part][-1]) + 1)
+
+
+def dense_part(evidence: Floats, share: float = 0.3) -> slice:
+    """Leave out the ends, as far as they have less than this share of the mean evidence."""
+    return slice(*best_run(evidence - share * evidence.mean())[:2])
 
 
 @kernel

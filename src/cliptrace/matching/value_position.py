@@ -1,6 +1,8 @@
 """Value-position matching: count the equal values of the frames that an overlay pairs up.
 
-Frames have a value from 1 upwards in some positions, and 0 in the rest.
+Frames have a value from 1 upwards in some positions, and 0 in the rest. A plain count would favour
+long overlays and slow fades, which agree under any overlay. So a frame earns only what it has
+over the query frames `LAG` before and after, and an overlay scores its best stretch.
 """
 
 import numpy as np
@@ -8,46 +10,40 @@ import numpy as np
 from cliptrace.arrays import Array, Bytes, Ints
 from cliptrace.jit import kernel
 from cliptrace.matching.extents import best_run
-from cliptrace.matching.overlays import Frames, Run
+from cliptrace.matching.overlays import Frames, Run, dense_part
 
-BLOCK = 4096
+LAG = 3
+# In half pairs per frame. Without the cap, one cut in each of two films would pass for a copy.
+CAP, COST = 20, 1
+BLOCK = 1024
 _TICK_BITS = 12
 
 
 class ValuePosition:
-    """Scores the best stretch of an overlay by its equal values, less `chance` per frame.
-
-    A plain count would favour long overlays, since unrelated frames agree in a few values too.
-    There must be a frame for every tick of a reference, and a query spans at most 4,096 ticks.
-    """
-
-    def __init__(self, chance: int) -> None:
-        self._chance = chance
+    """Needs a frame for every tick of a reference, and a query that spans 6 to 4,096 ticks."""
 
     def best(self, references: Frames, bounds: Ints, query: Frames) -> tuple[Ints, Ints]:
         """See `Mapping.best`."""
         follows = np.ones(len(references.ticks) + 1, np.int32)
         follows[bounds] = 0
-        keys = _best_stretches(_by_position(references), follows, _dense(query), self._chance)
+        keys = _best_stretches(_by_position(references), follows, _dense(query))
         scores, offsets = np.zeros((2, len(bounds) - 1), np.int64)
         _best_ends(keys, bounds, references.ticks - query.ticks[0], scores, offsets)
-        return scores, offsets
+        return scores // 2, offsets
 
     def run(self, reference: Frames, query: Frames, offset: int) -> Run:
         first, frames = query.ticks[0] + offset, _dense(query)
         under = reference.between(first, first + len(frames))
-        over = frames[under.ticks - first]
-        equal = ((over == _by_position(under).T) & (over > 0)).sum(axis=1)
-        start, stop, score = best_run((equal - self._chance).astype(np.float32))
-        return Run(score, int(under.ticks[start]), int(under.ticks[stop - 1]) + 1)
+        evidence = _evidence(_by_position(under), 0, len(under.ticks), frames)
+        earned = (evidence[under.ticks - first].diagonal() / 2).astype(np.float32)
+        start, stop, score = best_run(earned)
+        ticks = under.ticks[start:stop][dense_part(earned[start:stop])]
+        return Run(score, int(ticks[0]), int(ticks[-1]) + 1)
 
 
 def _by_position(frames: Frames) -> Bytes:
     """Shape (channels * dimensions, frames)."""
-    channels, count, dimensions = frames.values.shape
-    return np.ascontiguousarray(frames.values.transpose(0, 2, 1)).reshape(
-        channels * dimensions, count
-    )
+    return np.ascontiguousarray(np.concatenate(frames.values.transpose(0, 2, 1)))
 
 
 def _dense(query: Frames) -> Bytes:
@@ -59,29 +55,43 @@ def _dense(query: Frames) -> Bytes:
 
 
 @kernel
-def _best_stretches(columns: Bytes, follows: Array, query: Bytes, chance: int) -> Array:
+def _evidence(columns: Bytes, start: int, size: int, query: Bytes) -> Array:
+    """What each query frame (row) earns over each of `size` reference frames, in half pairs."""
+    equal = np.zeros((len(query), size), np.int8)
+    for q in range(len(query)):
+        row = equal[q]
+        for position in range(len(columns)):
+            value = query[q, position]
+            if value:
+                column = columns[position, start : start + size]
+                for i in range(size):
+                    row[i] += column[i] == value
+    evidence = np.empty_like(equal)
+    for q in range(len(query)):
+        own, out = equal[q], evidence[q]
+        before = equal[q - LAG if q >= LAG else q + LAG]
+        after = equal[q + LAG if q + LAG < len(query) else q - LAG]
+        for i in range(size):
+            out[i] = min(np.int8(2 * own[i] - before[i] - after[i]), np.int8(CAP)) - COST
+    return evidence
+
+
+@kernel
+def _best_stretches(columns: Bytes, follows: Array, query: Bytes) -> Array:
     """Per reference frame, the best stretch that ends on it: score << _TICK_BITS | query frame."""
     count = columns.shape[1]
-    keys = np.zeros(count, np.int32)
-    equal, carried = np.empty(BLOCK, np.uint8), np.zeros(len(query) + 1, np.int32)
+    keys, carried = np.zeros(count, np.int32), np.zeros(len(query) + 1, np.int32)
     totals = np.empty((2, BLOCK + 1), np.int32)
     for start in range(0, count, BLOCK):
         size = min(BLOCK, count - start)
         links, best = follows[start : start + size], keys[start : start + size]
-        entering = carried.copy()
+        evidence, entering = _evidence(columns, start, size, query), carried.copy()
         totals[0] = 0
         for q in range(len(query)):
-            equal[:] = 0
-            for position in range(len(columns)):
-                value = query[q, position]
-                if value:
-                    column = columns[position, start : start + size]
-                    for i in range(size):
-                        equal[i] += column[i] == value
-            old, new = totals[q % 2], totals[1 - q % 2]
+            old, new, earned = totals[q % 2], totals[1 - q % 2], evidence[q]
             old[0] = entering[q]
             for i in range(size):
-                total = np.int32(max(np.int32(old[i] * links[i] + equal[i] - chance), np.int32(0)))
+                total = np.int32(max(np.int32(old[i] * links[i] + earned[i]), np.int32(0)))
                 new[i + 1] = total
                 best[i] = max(best[i], np.int32(total << _TICK_BITS | q))
             carried[q + 1] = new[size]

@@ -54,8 +54,8 @@ def assign_two_layers(
     tops, branches = assign(vectors, top, probes), leaves.shape[1]
     chosen = np.empty((len(vectors), count), np.int64)
     _least(_leaf_distances(vectors, leaves, tops), chosen)
-    words: Ints = np.take_along_axis(tops, chosen // branches, axis=1) * branches
-    return words + chosen % branches
+    words: Ints = np.take_along_axis(tops, chosen // branches, 1) * branches + chosen % branches
+    return words
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from cliptrace.arrays import Array, Floats, Rows
 from cliptrace.match import Hit, Span
+from cliptrace.matching.overlays import dense_part
 from cliptrace.matching.votes import strongest
 from cliptrace.methods.late_fusion import Thresholds, join_fragments
 from cliptrace.options import Options
@@ -15,6 +16,7 @@ from cliptrace.protocol import Detector, Extractor, Kind, Lexicon, Library, Mode
 
 WINDOW_S = 60
 WEAK_PER_WINDOW = 5
+MAX_DRIFT_BINS = 1.2
 
 PAIR = np.dtype([("query_s", "f8"), ("print", "i8"), ("reference_s", "f8"), ("similarity", "f4")])
 """A frame of the query and a similar one of a reference, each timed by its middle."""
@@ -45,6 +47,8 @@ class BagSearch:
     decay: float
     """The similarity per second under which a stretch does not belong to a copy."""
     thresholds: Thresholds
+    trim: float = 0.0
+    """A copy's ends are cut back to where frames have this share of its mean similarity."""
 
     def detector(self) -> Detector:
         return Detector((self.lexicon.kind,), (self.lexicon,), lambda *call: _Scanner(self, *call))
@@ -63,7 +67,8 @@ class _Scanner:
 
     def finish(self) -> list[Hit]:
         self._take(self._extractor.finish())
-        return join_fragments([*self._hits, *self._copies(self._pairs)])
+        hits = [*self._hits, *self._copies(self._pairs)]
+        return join_fragments(hits, MAX_DRIFT_BINS * self._search.bin_s)
 
     def _take(self, batches: Iterable[Rows]) -> None:
         for rows in filter(len, batches):
@@ -103,5 +108,11 @@ def _peak(pairs: Array, search: BagSearch) -> Array:
     order = order[(np.diff(cells[order], prepend=-1) | np.diff(frames[order], prepend=-1)) != 0]
     weights, decay = votes["similarity"][order], search.decay * search.frame_s
     _, first, last = strongest(cells[order], frames[order], weights, decay, 1)
-    peak: Array = votes[order[first[0] : last[0] + 1] if len(first) else order[:0]]
+    if not len(first):
+        return pairs[:0]
+    pile = order[first[0] : last[0] + 1]
+    places = frames[pile] - frames[pile[0]]
+    profile = np.bincount(places, votes["similarity"][pile]).astype(np.float32)
+    part = dense_part(profile, search.trim)
+    peak: Array = votes[pile[(places >= part.start) & (places < part.stop)]]
     return peak

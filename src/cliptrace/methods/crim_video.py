@@ -20,8 +20,6 @@ from cliptrace.video import grid
 
 FRAME_RATE = 12.5
 STEPS_PER_LEVEL, STEPS_PER_DEVIATION = 256, 40
-CHANCE_PAIRS = 7
-"""Of 21 value-position pairs, unrelated frames seldom keep up more equal ones than this."""
 
 ROW = np.dtype([("tick", "<u4"), ("grid", "<u2", (3, 16))])
 _QUERY_ROW = np.dtype([("tick", "<u4"), ("picture", "u1", (grid.SIDE, grid.SIDE, 3))])
@@ -92,7 +90,7 @@ def _method(
 THRESHOLDS = Thresholds(nofa=85, balanced=65)
 
 UNQUANTISED = _method(_unquantised, THRESHOLDS)
-DISCRETE = _method(grid.discretise, Thresholds(nofa=50, balanced=40))
+DISCRETE = _method(grid.discretise, Thresholds(nofa=60, balanced=50))
 VALUE_POSITION = _method(
-    grid.discretise, Thresholds(nofa=200, balanced=150), lambda _: ValuePosition(CHANCE_PAIRS)
+    grid.discretise, Thresholds(nofa=185, balanced=165), lambda _: ValuePosition()
 )

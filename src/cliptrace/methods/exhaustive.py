@@ -189,9 +189,7 @@ def _shelf(search: Search, library: Library, pieces: Sequence[Piece]) -> _Shelf:
     return _Shelf(pieces, frames, np.cumsum([0, *map(len, ticks)]))
 
 
-_cached_shelf: Callable[[Search, Library, tuple[Piece, ...]], _Shelf] = lru_cache(CACHED_SHELVES)(
-    _shelf
-)
+_cached_shelf: Callable[..., _Shelf] = lru_cache(CACHED_SHELVES)(_shelf)
 
 
 def _single(shelf: _Shelf, i: int) -> _Shelf:

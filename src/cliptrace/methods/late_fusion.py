@@ -38,13 +38,15 @@ def pooled(thresholds: Thresholds, *detectors: Detector) -> Method:
     return Method(detectors, lambda hits, *_: best_per_reference(hits), thresholds)
 
 
-def join_fragments(hits: Iterable[Hit]) -> list[Hit]:
+def join_fragments(hits: Iterable[Hit], drift_s: float = MAX_DRIFT_S) -> list[Hit]:
     """Join the parts of a copy that lie in successive windows or pieces, and add their scores."""
     joined: list[Hit] = []
     for group in _by_reference(best_per_reference(hits)):
         chains: list[Hit] = []
         for hit in sorted(group, key=lambda hit: hit.query_span):
-            place = next((i for i, chain in enumerate(chains) if _aligned(chain, hit)), None)
+            place = next(
+                (i for i, chain in enumerate(chains) if _aligned(chain, hit, drift_s)), None
+            )
             if place is None:
                 chains.append(hit)
             else:
@@ -93,9 +95,9 @@ def _by_reference(hits: Iterable[Hit]) -> Iterable[list[Hit]]:
     return groups.values()
 
 
-def _aligned(a: Hit, b: Hit) -> bool:
+def _aligned(a: Hit, b: Hit, drift_s: float = MAX_DRIFT_S) -> bool:
     drift = a.reference_time(b.query_span.start) - b.reference_time(b.query_span.start)
-    return abs(drift) <= MAX_DRIFT_S and a.query_span.overlap(b.query_span) >= -MAX_GAP_S
+    return abs(drift) <= drift_s and a.query_span.overlap(b.query_span) >= -MAX_GAP_S
 
 
 def _unite(a: Hit, b: Hit, score: float) -> Hit:

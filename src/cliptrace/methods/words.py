@@ -13,13 +13,13 @@ from cliptrace.methods.late_fusion import Pair, Thresholds, pair_media
 from cliptrace.options import Fusion, Options
 from cliptrace.protocol import Library, Method
 
-LOGISTIC_WEIGHTS = (-6.0, 12.0, 12.0)
+LOGISTIC_WEIGHTS = (-2.86, 10.84, 11.05)
 """Intercept, audio and video, as `cliptrace train --truth` fitted them."""
 THRESHOLDS: dict[Fusion, Thresholds] = {
-    "average": Thresholds(nofa=25, balanced=20),
-    "max": Thresholds(nofa=50, balanced=40),
-    "multiply": Thresholds(nofa=4, balanced=2),
-    "logistic": Thresholds(nofa=80, balanced=50),
+    "average": Thresholds(nofa=25, balanced=15),
+    "max": Thresholds(nofa=50, balanced=30),
+    "multiply": Thresholds(nofa=1, balanced=0.25),
+    "logistic": Thresholds(nofa=95, balanced=70),
 }
 
 

@@ -24,8 +24,8 @@ WORDS_PER_FRAME = 50
 """A frame is one second, and one tick."""
 VOCABULARY_SIZE = 500
 FEATURES = {"mfcc": slice(0, 39), "plp": slice(39, 66), "concatenated": slice(0, 66)}
-CANDIDATES, MAX_POSTINGS = 20, 8_000_000
-DECAY = 0.02
+CANDIDATES, MAX_POSTINGS = 5, 8_000_000
+DECAY, TRIM = 0.02, 0.25
 FULL_WEIGHT = 65535
 
 _WINDOW, _SIZE = np.hamming(RATE // 25).astype(np.float32), 512
@@ -131,7 +131,7 @@ def _pairs(keys: Keys, lexicon: Lexicon, library: Library, rows: Rows) -> Array:
     rarity = np.log((stored + 2) / (np.minimum(found.lengths, stored) + 1))
     weights = _unit_length(weights * rarity[columns], frames) / FULL_WEIGHT
     # A drone is the same few words over and over, and its cosine with any other drone is high.
-    weights *= np.bincount(frames - frames[0])[frames - frames[0]] / WORDS_PER_FRAME
+    weights *= np.sqrt(np.bincount(frames - frames[0])[frames - frames[0]] / WORDS_PER_FRAME)
     query = scipy.sparse.csr_array((weights, (frames - frames[0], columns)))
     shape = len(distinct), found.positions.max(initial=0) + 1
     lists = scipy.sparse.csr_array((found.payload, (found.probes, found.positions)), shape)
@@ -156,13 +156,15 @@ def _method(features: tuple[str, ...], thresholds: Thresholds) -> Method:
     name = "-".join(("audio-words", *features))
     lexicon = Lexicon(name, 1, WORDS, bits, partial(_stored_words, keys), payload_bytes=2)
     pairs = partial(_pairs, keys, lexicon)
-    search = BagSearch(lexicon, partial(_Quantiser, rate=2), pairs, 0.5, 0.5, DECAY, thresholds)
+    search = BagSearch(
+        lexicon, partial(_Quantiser, rate=2), pairs, 0.5, 0.5, DECAY, thresholds, TRIM
+    )
     return pooled(thresholds, search.detector())
 
 
-THRESHOLDS = Thresholds(nofa=0.72, balanced=0.55)
+THRESHOLDS = Thresholds(nofa=0.7, balanced=0.4)
 
 COHERENT = _method(("mfcc", "plp"), THRESHOLDS)
-MFCC = _method(("mfcc",), Thresholds(nofa=0.5, balanced=0.4))
-PLP = _method(("plp",), Thresholds(nofa=0.5, balanced=0.4))
-CONCATENATED = _method(("concatenated",), Thresholds(nofa=0.5, balanced=0.4))
+MFCC = _method(("mfcc",), Thresholds(nofa=0.55, balanced=0.35))
+PLP = _method(("plp",), Thresholds(nofa=0.45, balanced=0.3))
+CONCATENATED = _method(("concatenated",), Thresholds(nofa=0.45, balanced=0.3))

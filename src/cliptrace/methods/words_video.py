@@ -162,7 +162,7 @@ def _points(coordinates: Array) -> Array:
     return coordinates.astype(np.float64).view(np.complex128)[:, 0]
 
 
-THRESHOLDS = Thresholds(nofa=50, balanced=30)
+THRESHOLDS = Thresholds(nofa=60, balanced=35)
 
 _SEARCH = BagSearch(
     LEXICON, partial(_extractor, QUERY_S, QUERY_WORDS), _pairs, QUERY_S, QUERY_S, DECAY, THRESHOLDS
