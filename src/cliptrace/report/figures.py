@@ -77,14 +77,14 @@ class Figures:
     def summary(self, number: int, match: Match) -> Element:
         """What came from where, what was done to it, and the evidence over time."""
         notes = describe(replace(match, tags={}))
+        score = tag("span.score", f"{MEDIA[match.media]} \u00b7 score {match.score:.1f}")
         facts = tag(
             "div.facts",
-            tag("h3", tag("span.number", str(number)), self._names[match.reference]),
+            tag("h3", tag("span.number", str(number)), self._names[match.reference], " ", score),
             tag(
                 "p",
                 (tag("b", between(match.query_span)), " came from "),
-                (tag("b", between(match.reference_span)), f" \u00b7 {MEDIA[match.media]}"),
-                f" \u00b7 score {match.score:.1f}",
+                tag("b", between(match.reference_span)),
             ),
             tag(
                 "p.chips",

@@ -23,8 +23,8 @@ from cliptrace.report.markup import Content, document, table, tag
 from cliptrace.report.outline import outline
 
 MAX_ILLUSTRATED = 200
-"""Only this many matches, the strongest, get pictures: about 100 kB each."""
-FRAMES_AT = (0.15, 0.5, 0.85)
+"""Only this many matches, the strongest, get pictures: up to about 200 kB each."""
+FRAMES = {"audio": 0, "video": 4, "audio+video": 3}
 SPECTROGRAM_S = 8.0
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -216,7 +216,8 @@ def _wishes(match: Match) -> list[tuple[Wish, Wish]]:
         )
         return query, reference
 
-    pairs = [both(at, at, sound=False) for at in FRAMES_AT if "video" in match.media]
+    count = FRAMES[match.media]
+    pairs = [both((i + 0.5) / count, (i + 0.5) / count, sound=False) for i in range(count)]
     if "audio" in match.media:
         half = SPECTROGRAM_S / max(SPECTROGRAM_S, match.query_span.seconds) / 2
         pairs.append(both(0.5 - half, 0.5 + half, sound=True))
