@@ -27,3 +27,14 @@ class MediaInfo:
     height: int = 0
     damage: tuple[str, ...] = ()
     """What could not be read, in words."""
+
+    def joined(self, other: "MediaInfo") -> "MediaInfo":
+        """What two readings of one file, perhaps of different media, found between them."""
+        picture = self if self.width else other
+        return MediaInfo(
+            max(self.seconds, other.seconds),
+            tuple(medium for medium in self.media if medium in other.media),
+            picture.width,
+            picture.height,
+            tuple(dict.fromkeys(self.damage + other.damage)),
+        )

@@ -29,6 +29,8 @@ MAX_GAP_S = 10.0
 # From this size on, deblocking is invisible at the scale of a fingerprint.
 LARGE_PIXELS = 1280 * 720
 MAX_DAMAGE_NOTES = 10
+# Photos from phones and the web share the container of MP4.
+STILL_BRANDS = ("heic", "heix", "mif1", "avif")
 
 
 class _Decoder:
@@ -38,7 +40,7 @@ class _Decoder:
         self.track = track
         self.tick_s = float(stream.time_base or 0)
         self.shift_s = 0.0
-        self.started = False
+        self.frames = 0
         self.codec: Any = stream.codec_context
         self.codec.thread_count = 1
         self.out: Any
@@ -50,6 +52,10 @@ class _Decoder:
         self.codec.options = {"max_pixels": str(MAX_PIXELS)}
         if stream.width * stream.height >= LARGE_PIXELS:
             self.codec.options["skip_loop_filter"] = "all"
+
+    @property
+    def started(self) -> bool:
+        return self.frames > 0
 
     def recover(self) -> None:
         """After a bad packet, AAC can stay silent for good unless its decoder is replaced."""
@@ -116,6 +122,9 @@ class Reader:
             raise MediaError(self.path, f"cannot be converted ({error.strerror})") from error
         if self._decoders and not any(decoder.started for decoder in self._decoders.values()):
             raise NotMediaError(self.path, "none of its sound or picture can be decoded")
+        frames = sum(decoder.frames for decoder in self._decoders.values())
+        if self._container.format.name == "gif" and frames == 1:
+            raise NotMediaError(self.path, "a still picture")
 
     @property
     def info(self) -> MediaInfo:
@@ -157,6 +166,8 @@ class Reader:
         found: dict[Medium, list[Any]] = {"audio": list(streams.audio), "video": pictures}
         if not any(found.values()):
             raise NotMediaError(self.path, "it has no sound or picture")
+        if self._container.metadata.get("major_brand") in STILL_BRANDS:
+            raise NotMediaError(self.path, "a still picture")
         if sum(map(len, found.values())) > MAX_TRACKS:
             raise MediaError(self.path, f"it has more than the limit of {MAX_TRACKS} tracks")
         if not self._splices:
@@ -207,7 +218,7 @@ class Reader:
                 self.position_s = start_s
             if frame.is_corrupt:
                 self._note_damage(start_s)
-            decoder.started = True
+            decoder.frames += 1
             for block in decoder.out.push(frame, start_s):
                 yield decoder.track, block
 
@@ -217,15 +228,16 @@ class Reader:
         if timestamp is None:
             return expected_s
         clock_s = timestamp * decoder.tick_s - self._origin_s
+        wild = clock_s > max(self.stated_s, expected_s) + MAX_GAP_S
+        if wild and self.stated_s and not self._splices:
+            # Believing it would fill hours with silence, and hide all that really follows.
+            self._note_damage(expected_s)
+            return expected_s
         if self._splices and decoder.started and _jumps(clock_s + decoder.shift_s - expected_s):
             # The first track to meet a splice closes it for all, which keeps them in sync.
             if _jumps(clock_s + self._shift_s - expected_s):
-                if (
-                    -1
-                    < clock_s + decoder.shift_s - self.position_s
-                    < MAX_GAP_S
-                    < (self.position_s - expected_s)
-                ):
+                with_others = -1 < clock_s + decoder.shift_s - self.position_s < MAX_GAP_S
+                if with_others and self.position_s - expected_s > MAX_GAP_S:
                     return clock_s + decoder.shift_s  # only this track paused
                 self._shift_s = expected_s - clock_s
             decoder.shift_s = self._shift_s

@@ -67,16 +67,18 @@ class SoundTrack:
         if (frame := self._fifo.read()) is None:
             return
         if self._resampler is None:
-            layout = "mono" if frame.layout.nb_channels == 1 else "stereo"
+            # FFmpeg has no downmix for most larger layouts, so those are averaged here.
+            layout = "stereo" if 2 <= frame.layout.nb_channels <= 8 else frame.layout
             options = {"filter_size": "16"}
             self._resampler = av.AudioResampler(
-                "fltp", layout, self._rate, options=options, threads=1
+                "flt", layout, self._rate, options=options, threads=1
             )
         yield from self._emit(self._resampler.resample(frame))
 
     def _emit(self, frames: list[av.AudioFrame]) -> Iterator[Floats]:
         for frame in frames:
-            samples = _mono(np.asarray(frame.to_ndarray(), np.float32))
+            interleaved = np.asarray(frame.to_ndarray(), np.float32)
+            samples = _mono(interleaved.reshape(-1, frame.layout.nb_channels).T)
             dropped = min(self._surplus, len(samples))
             self._surplus -= dropped
             self._emitted += len(samples) - dropped
@@ -87,8 +89,8 @@ class SoundTrack:
 def _mono(channels: Floats) -> Floats:
     if not np.abs(channels).max(initial=0) < 1e6:  # damaged float formats hold NaN and worse
         channels = np.where(np.abs(channels) < 1e6, channels, np.float32(0))
-    if len(channels) == 1:
-        return channels.ravel()
+    if len(channels) != 2:
+        return np.asarray(channels.mean(axis=0), np.float32)
     mid: Floats = (channels[0] + channels[1]) / 2
     side: Floats = channels[0] - mid
     return side if mid @ mid < CANCELLED * (side @ side) else mid
