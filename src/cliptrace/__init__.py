@@ -1,16 +1,25 @@
 """Find copies in audio and video: which seconds came from which reference."""
 
-from cliptrace.errors import BatchError, CliptraceError, MediaError, StoreError, UsageError
+from cliptrace.errors import (
+    BatchError,
+    CliptraceError,
+    DamageError,
+    MediaError,
+    StoreError,
+    UsageError,
+)
 from cliptrace.index import Index, IndexInfo, compare
 from cliptrace.inputs import Outcome
 from cliptrace.match import Edits, Evidence, Match, Span
 from cliptrace.media.info import MediaInfo
 from cliptrace.options import Options
 from cliptrace.store.catalog import Reference
+from cliptrace.store.reports import Merged, Verification
 
 __all__ = [
     "BatchError",
     "CliptraceError",
+    "DamageError",
     "Edits",
     "Evidence",
     "Index",
@@ -18,11 +27,13 @@ __all__ = [
     "Match",
     "MediaError",
     "MediaInfo",
+    "Merged",
     "Options",
     "Outcome",
     "Reference",
     "Span",
     "StoreError",
     "UsageError",
+    "Verification",
     "compare",
 ]

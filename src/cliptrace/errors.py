@@ -16,6 +16,17 @@ class StoreError(CliptraceError):
     """The index is damaged, too new, or cannot be written."""
 
 
+class DamageError(StoreError):
+    """A part of the index is damaged or missing."""
+
+    def __init__(self, path: str | PathLike[str], state: str = "is damaged") -> None:
+        super().__init__(path, state)
+        self.problem = f"{fspath(path)} {state}"
+
+    def __str__(self) -> str:
+        return f"{self.problem}; run `cliptrace verify --repair`"
+
+
 class MediaError(CliptraceError):
     """One input cannot be used."""
 

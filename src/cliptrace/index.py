@@ -2,24 +2,26 @@
 
 import json
 import math
-import os
 import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from cliptrace import labels
 from cliptrace import methods as registry
+from cliptrace.duplicates import Duplicates, organise
 from cliptrace.errors import BatchError, MediaError, StoreError, UsageError
-from cliptrace.inputs import Input, Outcome, PathLike, Paths, Status, as_list, find
+from cliptrace.inputs import Input, Outcome, PathLike, Paths, Status, absolute, as_list, find
 from cliptrace.match import Match
-from cliptrace.options import Options
+from cliptrace.options import Options, Profile
 from cliptrace.pool import OnProgress, Pool
 from cliptrace.store.catalog import FORMAT, Catalog, Reference
+from cliptrace.store.reports import Merged, Verification
 from cliptrace.store.writer import NewReference, Writer
 
 Progress: TypeAlias = Callable[[float], None]
@@ -53,9 +55,10 @@ class Index:
     def __init__(self, path: PathLike, *, jobs: int | None = None) -> None:
         if jobs is not None and jobs < 1:
             raise UsageError("jobs must be at least 1")
-        self.path = Path(path).absolute()
+        self.path = Path(as_list(path)[0]).absolute()
         self._pool = Pool(jobs)
         self._opened: Catalog | None = None
+        self._closed = False
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -65,6 +68,7 @@ class Index:
         self.close()
 
     def close(self) -> None:
+        self._closed = True
         self._pool.close()
         if self._opened is not None:
             self._opened.close()
@@ -101,36 +105,37 @@ class Index:
         catalog = self._catalog(create=True)
         with Writer(catalog) as writer:
 
+            def read(item: Input, report: OnProgress | None = None) -> Future[Any]:
+                arguments = absolute(item.path), self.path, writer.incoming, names
+                return self._pool.submit("cliptrace.jobs:fingerprint", *arguments, progress=report)
+
             def start(item: Input, report: OnProgress) -> Future[Any] | Outcome:
-                path = _absolute(item.path)
+                path = absolute(item.path)
                 known = catalog.by_stamp(path, item.stamp)
                 if known is None or not set(names) <= set(known.methods):
-                    job = "cliptrace.jobs:fingerprint"
-                    return self._pool.submit(
-                        job, path, self.path, writer.incoming, names, progress=report
-                    )
-                if replace:
-                    same = NewReference(path, item.stamp, known.sha256, known.size, names)
-                    writer.add(same, replace=True)
+                    return read(item, report)
+                same = NewReference(path, item.stamp, known.sha256, known.size, ())
+                if replace and writer.add(same, replace=True) is None:
+                    return read(item, report)
                 return Outcome(item.path, "unchanged", reference=known)
 
             def commit(item: Input, new: NewReference) -> Outcome:
-                fresh = new.info is not None and (
-                    (known := catalog.by_hash(new.sha256)) is None
-                    or not set(names) <= set(known.methods)
-                )
+                known = catalog.by_hash(new.sha256)
                 if (reference := writer.add(new, replace=replace)) is None:
-                    raise MediaError(item.path, "another writer removed it meanwhile; add it again")
+                    return commit(item, read(item).result())  # it was removed meanwhile
+                fresh = known is None or not set(names) <= set(known.methods)
                 status: Status = "added" if fresh else "known"
                 return Outcome(item.path, status, info=new.info, reference=reference)
 
+            # Not waited for: it queues behind the files in hand, which must go on being committed.
+            update: Future[Any] | None = None
             due = time.monotonic() + SEGMENT_EVERY_S
             for outcome in self._run(items, start, commit, progress):
                 yield outcome
-                if time.monotonic() > due:
-                    self._update_segments()
+                if time.monotonic() > due and (update is None or update.done()):
+                    update = self._pool.submit("cliptrace.jobs:update_segments", str(self.path))
                     due = time.monotonic() + SEGMENT_EVERY_S
-        self._update_segments()
+        self._maintain("update_segments")
 
     def search(self, paths: Paths, **options: Any) -> list[Match]:
         """Every copy in these files and folders; see `Options` for the keywords.
@@ -151,17 +156,19 @@ class Index:
         self._catalog()
 
         def start(item: Input, report: OnProgress) -> Future[Any]:
-            arguments = _absolute(item.path), item.path, self.path, settings
+            arguments = absolute(item.path), item.path, self.path, settings
             return self._pool.submit("cliptrace.jobs:search", *arguments, progress=report)
 
         return self._run(find(paths), start, lambda _, outcome: outcome, progress)
 
     def references(self, names: Paths | None = None) -> list[Reference]:
         """Everything in the index, oldest first, or what these names fit (see `remove`)."""
-        references = self._catalog().references()
+        catalog = self._catalog()
+        catalog.check()
+        references = catalog.references()
         if names is None:
             return references
-        fitting = {ref for ref, _ in _all_labels(references, names)}
+        fitting = {ref for ref, _ in labels.resolve(references, names)}
         return [reference for reference in references if reference.id in fitting]
 
     def annotate(
@@ -177,12 +184,14 @@ class Index:
             raise UsageError(f"a range must run forwards from 0 or later, unlike one of {spans}")
         catalog = self._catalog()
         sql = (
-            "UPDATE refs SET tags = json_patch(tags, ?), ignored = ifnull(?, ignored) WHERE id = ?"
+            "UPDATE refs SET tags = json_patch(tags, ?), ignored = ifnull(?, ignored) "
+            "WHERE sha256 = ?"
         )
         values = json.dumps(dict(tags or {})), None if spans is None else json.dumps(spans)
-        with catalog.transaction(write=True):
-            for reference in references:
-                catalog.query(sql, *values, reference.id)
+        hashes = [reference.sha256 for reference in references]
+        with Writer(catalog) as writer, writer.turn(), catalog.transaction(write=True):
+            for sha256 in hashes:
+                catalog.query(sql, *values, sha256)
 
     def remove(self, names: Paths) -> list[Reference]:
         """Remove by path, by folder, or by 8 or more digits of the hash. The files may be gone.
@@ -191,15 +200,49 @@ class Index:
         nothing, nothing is removed.
         """
         references = self.references()
-        labels = _all_labels(references, names)
+        named = labels.resolve(references, names)
         with Writer(self._catalog()) as writer:
-            writer.remove(labels)
-        self._update_segments()
-        touched = {ref for ref, _ in labels}
+            writer.remove(named)
+        self._maintain("update_segments")
+        touched = {ref for ref, _ in named}
         return [reference for reference in references if reference.id in touched]
+
+    def duplicates(
+        self, *, profile: Profile = "nofa", progress: Progress | None = None
+    ) -> Duplicates:
+        """All material that references share, found from their fingerprints. Deletes nothing."""
+        references, options = self.references(), Options(profile=profile)
+        job = "cliptrace.duplicates.job:search"
+        pending = [self._pool.submit(job, r.path, r, self.path, options) for r in references]
+        searched = []
+        try:
+            for work in pending:
+                searched.append(work.result())
+                if progress:
+                    progress(len(searched) / len(pending))
+        finally:
+            for work in pending:
+                work.cancel()
+        return organise(searched)
+
+    def verify(self, *, repair: bool = False, progress: Progress | None = None) -> Verification:
+        """Read every part of the index. `repair` rebuilds what it can and sets the rest aside."""
+        report: Verification = self._maintain("verify", repair, progress=progress)
+        if repair:
+            self._maintain("update_segments")
+        return report
+
+    def merge(self, sources: Paths, *, progress: Progress | None = None) -> Merged:
+        """Copy in the references of other indexes, which may be in use. Creates this one if new."""
+        if not (folders := [Path(source).absolute() for source in as_list(sources)]):
+            raise UsageError("name at least one index to merge")
+        merged: Merged = self._maintain("merge", folders, progress=progress)
+        self._maintain("update_segments")
+        return merged
 
     def info(self) -> IndexInfo:
         catalog = self._catalog()
+        catalog.check()
         sql = (
             "SELECT count(*), total(seconds * (media LIKE '%audio%')) / 3600, "
             "total(seconds * (media LIKE '%video%')) / 3600 FROM refs"
@@ -213,15 +256,19 @@ class Index:
 
     def _catalog(self, *, create: bool = False) -> Catalog:
         with self._lock:
-            if self._opened is None:
+            if self._closed:
+                raise UsageError("the index was closed")
+            if self._opened is None or self._opened.replaced:
                 self._opened = Catalog(self.path, create=create)
             return self._opened
 
-    def _update_segments(self) -> None:
+    def _maintain(self, job: str, *args: object, progress: Progress | None = None) -> Any:
+        """Run a job on the index itself. In a worker, it can be stopped at any moment."""
+        work = self._pool.submit(f"cliptrace.jobs:{job}", str(self.path), *args, progress=progress)
         try:
-            self._pool.submit("cliptrace.jobs:update_segments", str(self.path)).result()
+            return work.result()
         except MediaError as error:
-            raise StoreError(f"cannot update the index at {error}") from error
+            raise StoreError(f"cannot work on the index at {error}") from error
 
     def _run(
         self,
@@ -233,11 +280,13 @@ class Index:
         """Work on files side by side and yield their outcomes in order."""
         total = sum(item.size for item in items if isinstance(item, Input)) or 1
         running: dict[str, float] = {}
-        finished = 0
+        finished, abandoned = 0, False
         queue: deque[tuple[Input | Outcome, Future[Any] | Outcome]] = deque()
 
         def reporter(item: Input) -> OnProgress:
             def report(share: float) -> None:
+                if abandoned:
+                    raise CancelledError
                 running[item.path] = share * item.size
                 if progress:
                     progress(min(1.0, (finished + sum(running.copy().values())) / total))
@@ -267,6 +316,7 @@ class Index:
             while queue:
                 yield collect()
         finally:
+            abandoned = True
             for _, work in queue:
                 if isinstance(work, Future):
                     work.cancel()
@@ -277,35 +327,6 @@ def compare(queries: Paths, against: Paths, **options: Any) -> list[Match]:
     with tempfile.TemporaryDirectory(prefix="cliptrace-") as folder, Index(folder) as index:
         index.add(against, methods=[Options(**options).method])
         return index.search(queries, **options)
-
-
-def _absolute(path: str) -> str:
-    return os.path.abspath(path)  # noqa: PTH100 - unlike resolve(), it keeps links
-
-
-def _all_labels(references: Sequence[Reference], names: Paths) -> set[tuple[int, str]]:
-    labels: set[tuple[int, str]] = set()
-    for name in as_list(names):
-        if not (fitting := _labels(references, name)):
-            raise MediaError(name, "not in the index")
-        labels.update(fitting)
-    return labels
-
-
-def _labels(references: Iterable[Reference], name: str) -> list[tuple[int, str]]:
-    target = _absolute(name)
-    inside = target.rstrip(os.sep) + os.sep
-    return [
-        (reference.id, path)
-        for reference in references
-        for path in reference.paths
-        if name
-        and (
-            path == target
-            or path.startswith(inside)
-            or (len(name) >= 8 and reference.sha256.startswith(name))
-        )
-    ]
 
 
 def _raise_failures(outcomes: Iterable[Outcome], results: Sequence[object]) -> None:

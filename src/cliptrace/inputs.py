@@ -1,5 +1,6 @@
 """From the paths that a user names to the files to read."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from cliptrace.match import Match
 from cliptrace.media.info import MediaInfo
 from cliptrace.store.catalog import NAME, Reference
 
-PathLike: TypeAlias = str | os.PathLike[str]
+PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 Status: TypeAlias = Literal["added", "known", "unchanged", "searched", "skipped", "failed"]
 
@@ -64,7 +65,17 @@ class Input:
 
 
 def as_list(paths: Paths) -> list[str]:
-    return [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    several = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
+    return [os.fsdecode(path) for path in several]
+
+
+def absolute(path: PathLike) -> str:
+    return os.path.abspath(os.fsdecode(path))  # noqa: PTH100 - unlike resolve(), it keeps links
+
+
+def content_hash(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def stamp_of(status: os.stat_result) -> str:
@@ -78,7 +89,7 @@ def find(paths: Paths) -> list[Input | Outcome]:
     found = (item for path in as_list(paths) for item in _walk(path, folders, named=True))
     first: dict[str, Input | Outcome] = {}
     for item in found:
-        first.setdefault(os.path.abspath(item.path), item)  # noqa: PTH100 - keeps links
+        first.setdefault(absolute(item.path), item)
     return list(first.values())
 
 
@@ -93,13 +104,16 @@ def _walk(path: str, folders: set[tuple[int, int]], *, named: bool) -> Iterator[
         else:
             yield Outcome(path, "failed", error.strerror or "cannot be read")
         return
+    except ValueError:
+        yield Outcome(path, "failed", "not a possible file name")
+        return
     if stat.S_ISREG(status.st_mode):
         yield Input(path, named, status.st_size, stamp_of(status))
     elif not stat.S_ISDIR(status.st_mode):
         yield Outcome(path, unusable, "not a regular file")
     elif (status.st_dev, status.st_ino) in folders:
         if not named:
-            yield Outcome(path, "skipped", "a link to a folder that was already read")
+            yield Outcome(path, "skipped", "a folder that was already read, by another name")
     elif NAME in names:
         yield Outcome(path, unusable, "an index, not media")
     elif named and not names:

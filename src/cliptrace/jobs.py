@@ -1,27 +1,28 @@
 """The work on one file, as a worker process does it."""
 
-import hashlib
 import os
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import asdict
-from functools import lru_cache
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from cliptrace import methods
 from cliptrace.errors import MediaError, UsageError
-from cliptrace.inputs import Outcome, stamp_of
+from cliptrace.inputs import Outcome, content_hash, stamp_of
 from cliptrace.match import Hit, Match, Medium
+from cliptrace.media.excerpts import shown_size
 from cliptrace.media.info import MediaInfo, Track
 from cliptrace.media.reader import Block, Reader
 from cliptrace.options import Options
 from cliptrace.pool import PULSE
 from cliptrace.protocol import Detector, Extractor, Kind, Lexicon, Scanner
-from cliptrace.store import compaction
-from cliptrace.store.catalog import NAME, Catalog
-from cliptrace.store.kinds import record, recorded_model
+from cliptrace.store import compaction, merging, verification
+from cliptrace.store.catalog import Catalog
+from cliptrace.store.kinds import recipe_of, record, recorded_model
 from cliptrace.store.prints import PrintWriter
+from cliptrace.store.reports import Merged, Verification
 from cliptrace.store.snapshot import Snapshot
 from cliptrace.store.writer import NewPrint, NewReference, Writer, writing
 
@@ -32,11 +33,13 @@ def fingerprint(path: str, folder: Path, incoming: Path, names: tuple[str, ...])
     sha256, status = _hash(path)
     kinds = methods.kinds(names)
     identity = path, stamp_of(status), sha256, status.st_size, names
+    relies_on: tuple[str, ...] = ()
     if known := catalog.by_hash(sha256):
-        held = methods.kinds(known.methods)
+        relies_on = known.methods
+        held = methods.kinds(relies_on)
         kinds = [kind for kind in kinds if kind not in held and kind.medium in known.media]
         if not kinds:
-            return NewReference(*identity)
+            return NewReference(*identity, relies_on=relies_on)
     for kind in kinds:
         record(catalog, kind)
     models = {kind: recorded_model(catalog, kind) or {} for kind in kinds}
@@ -57,18 +60,37 @@ def fingerprint(path: str, folder: Path, incoming: Path, names: tuple[str, ...])
                 writer.write(rows)
 
     with writing(folder):
-        info = _read(path, {kind.medium for kind in kinds}, take)
+        wanted = {kind.medium for kind in kinds}
+        info = _completed(path, _read(path, wanted, take), wanted, outputs)
         if _hash_is_stale(path, status):
             raise MediaError(path, "it changed while it was being read")
         about = {"path": path, "sha256": sha256, "size": status.st_size, "info": asdict(info)}
         prints = []
         for track, by_kind in sorted(outputs.items()):
+            tracks = sum(other.medium == track.medium for other in outputs)
+            place = {"methods": names, "track": track.number, "tracks": tracks}
             for kind, (extractor, writer) in by_kind.items():
                 for rows in extractor.finish():
                     writer.write(rows)
-                writer.finish({**about, "methods": names, "track": track.number})
+                recipe = recipe_of(catalog, kind.name)
+                writer.finish({**about, **place, "recipe": recipe and recipe.digest()})
                 prints.append(NewPrint(kind.name, kind.version, writer.ticks, writer.path))
-    return NewReference(*identity, info, tuple(prints))
+    return NewReference(*identity, info, tuple(prints), relies_on)
+
+
+def _completed(
+    path: str, info: MediaInfo, wanted: Collection[Medium], tracks: Iterable[Track]
+) -> MediaInfo:
+    """Without the media that gave nothing, and with the size of a picture that was not read."""
+    read = {track.medium for track in tracks}
+    if not (media := tuple(m for m in info.media if m in read or m not in wanted)):
+        raise MediaError(path, "it is too short to hold any sound or picture")
+    if "video" in media and "video" not in wanted:
+        with suppress(MediaError):
+            width, height = shown_size(path)
+            info = replace(info, width=width, height=height)
+        PULSE.waited_s = None
+    return replace(info, media=media)
 
 
 def search(path: str, name: str, folder: Path, options: Options) -> Outcome:
@@ -121,10 +143,19 @@ def update_segments(folder: str) -> None:
     catalog = _catalog(Path(folder))
     with Writer(catalog) as writer:
         with writer.turn():
-            if not catalog.methods():
-                writer.drop_segments()
-        for lexicon in methods.lexicons(catalog.methods()):
+            lexicons = methods.lexicons(catalog.methods())
+            writer.drop_segments(keep=[lexicon.name for lexicon in lexicons])
+        for lexicon in lexicons:
             compaction.update(writer, lexicon)
+
+
+def verify(folder: str, repair: bool) -> Verification:
+    run = verification.repair if repair else verification.verify
+    return run(Path(folder), methods.kinds, _report)
+
+
+def merge(folder: str, sources: Sequence[Path]) -> Merged:
+    return merging.merge(Path(folder), sources, _report)
 
 
 def name_hits(
@@ -172,22 +203,26 @@ def snapshot(folder: Path, kinds: tuple[Kind, ...], lexicons: tuple[Lexicon, ...
     return view
 
 
+_catalogs: dict[Path, Catalog] = {}
+
+
 def _catalog(folder: Path) -> Catalog:
-    # A repair replaces the catalog file, and a connection would stay with the old one.
-    return _connect(folder, (folder / NAME).stat().st_ino if (folder / NAME).exists() else 0)
+    catalog = _catalogs.get(folder)
+    if catalog is None or catalog.replaced:
+        _catalogs.clear()
+        catalog = _catalogs[folder] = Catalog(folder)
+    return catalog
 
 
-@lru_cache(4)
-def _connect(folder: Path, inode: int) -> Catalog:
-    return Catalog(folder)
+def _report(share: float) -> None:
+    PULSE.share = share
 
 
 def _hash(path: str) -> tuple[str, os.stat_result]:
     try:
-        with Path(path).open("rb") as file:
-            status = os.fstat(file.fileno())
-            _read(path, (), lambda *_: None)  # refuse a disk image before hashing all of it
-            return hashlib.file_digest(file, "sha256").hexdigest(), status
+        status = Path(path).stat()
+        _read(path, (), lambda *_: None)  # refuse a disk image before hashing all of it
+        return content_hash(path), status
     except OSError as error:
         raise MediaError(path, error.strerror or "cannot be read") from error
 

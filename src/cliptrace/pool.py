@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import IO, Any
 
-from cliptrace.errors import CliptraceError, MediaError
+from cliptrace.errors import CliptraceError, MediaError, UsageError
 
 OnProgress = Callable[[float], None]
 
@@ -68,23 +68,29 @@ class Pool:
         """Call job(path, *args) in a worker. Its death becomes a MediaError about `path`.
 
         `job` is "module:function", so that only the workers import the numeric stack.
+        If `progress` raises, the job is stopped.
         """
-        return self._threads.submit(self._run, job, path, args, progress)
+        with self._lock:
+            self._check_open()
+            return self._threads.submit(self._run, job, path, args, progress)
 
     def close(self) -> None:
         """Stop at once, abandoning running jobs."""
         with self._lock:
             self._closed = True
-            for process in self._all:
+            for process in self._all.copy():
                 process.kill()
         self._threads.shutdown(cancel_futures=True)
         for process in list(self._all):
             self._reap(process)
 
+    def _check_open(self) -> None:
+        if self._closed:
+            raise UsageError("the index was closed")
+
     def _take(self) -> "subprocess.Popen[bytes]":
         with self._lock:
-            if self._closed:
-                raise CliptraceError("the index was closed")
+            self._check_open()
             while self._idle:
                 if (process := self._idle.pop()).poll() is None:
                     return process
@@ -104,17 +110,26 @@ class Pool:
         process = self._take()
         assert process.stdin
         assert process.stdout
+        watchdog = _Watchdog(process)
         try:
             _send(process.stdin, (job, path, args))
             while (reply := pickle.load(process.stdout))[0] == "progress":
+                watchdog.silent_s = 0.0
                 if progress:
                     progress(reply[1])
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             status = self._reap(process)
-            if status == _STALLED:
+            self._check_open()
+            if status == _STALLED or watchdog.silent_s > STALL_S:
                 raise MediaError(path, f"decoding made no progress for {STALL_S} s") from None
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise MediaError(path, f"the process that was reading it died ({how})") from None
+        except BaseException:
+            process.kill()
+            self._reap(process)
+            raise
+        finally:
+            watchdog.done.set()
         self._idle.append(process)
         if reply[0] == "error":
             raise reply[1]
@@ -124,6 +139,22 @@ class Pool:
         with suppress(BrokenPipeError), process:  # closes the pipes and waits
             self._all.discard(process)
         return process.wait()
+
+
+class _Watchdog:
+    """Kills a worker that is frozen so hard that it cannot even report it."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        self.silent_s = 0.0
+        self.done = threading.Event()
+        threading.Thread(target=self._watch, args=(process,), daemon=True).start()
+
+    def _watch(self, process: "subprocess.Popen[bytes]") -> None:
+        # Beats are counted rather than timed, so that a suspended machine kills nothing.
+        while not self.done.wait(BEAT_S):
+            self.silent_s += BEAT_S
+            if self.silent_s > STALL_S:
+                process.kill()
 
 
 def _send(pipe: IO[bytes], message: object) -> None:

@@ -90,7 +90,7 @@ def opened(output: Path | None) -> Iterator[IO[str]]:
     if output is None:
         yield sys.stdout
         return
-    special = output.exists() and not output.is_file()
+    special = output.is_symlink() or (output.exists() and not output.is_file())
     draft = output if special else output.with_name(f"{output.name}.partial")
     try:
         file = draft.open("w", encoding="utf-8", newline="")

@@ -5,6 +5,7 @@ key, then position. The top bits of a key select a bucket in the directory; its 
 a 32-bit posting with the position. The directory thus grows with the segment.
 """
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,10 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cliptrace.arrays import Array, Bools, Ints
-from cliptrace.jit import kernel
+from cliptrace.jit import kernel, prefetch
 
 POSTINGS_PER_BUCKET = 16
 PIECE = 1 << 20
+AHEAD = 12
+"""Lists lie all over memory, so each is asked for this many turns before it is read."""
 
 
 class Words(NamedTuple):
@@ -74,10 +77,13 @@ class Segment:
             _narrow(self.postings, keys, self.low_bits, self.position_bits, starts, stops)
         return starts, stops
 
-    def words(self, shifts: Ints, keep: Bools) -> Iterator[Words]:
-        """The words of the fingerprints to keep, each one's positions moved by its shift."""
+    def check_all(self) -> None:
         for name in "directory", "postings", "payload":
             self.check(name, np.array([0]), np.array([len(getattr(self, name))]))
+
+    def words(self, shifts: Ints, keep: Bools) -> Iterator[Words]:
+        """The words of the fingerprints to keep, each one's positions moved by its shift."""
+        self.check_all()
         for start in range(0, len(self.postings), PIECE):
             piece = self.postings[start : start + PIECE]
             keys, positions = _unpack(
@@ -149,6 +155,14 @@ class InvertedFile:
         self._ids = np.array([i if i in live else -1 for i in ids], np.int64)
         self.size = sum(len(segment.postings) for segment in segments)
         """The number of postings."""
+        self._hidden: list[tuple[int, int]] = []
+
+    def without(self, print_ids: Collection[int]) -> "InvertedFile":
+        """A view whose lookups leave these fingerprints out."""
+        view = copy.copy(self)
+        owners = np.flatnonzero(np.isin(self._ids, list(print_ids)))
+        view._hidden = [(self._starts[i], self._starts[i + 1]) for i in owners]
+        return view
 
     def lookup(self, keys: Ints, budget: int, handicaps: Array | None = None) -> Postings:
         """Read the lists of these keys, shortest first, up to `budget` postings in all.
@@ -160,7 +174,7 @@ class InvertedFile:
         wanted = lengths > 0
         if lengths.sum() > budget:
             costs = lengths if handicaps is None else lengths * handicaps
-            order = np.argsort(costs, kind="stable")
+            order = np.argsort(costs.clip(0, 0xFFFF).astype(np.uint16), kind="stable")  # radix
             wanted[order[np.cumsum(lengths[order]) > budget]] = False
         asked = np.flatnonzero(wanted)
         total = int(lengths[asked].sum())
@@ -179,6 +193,9 @@ class InvertedFile:
                 segment.check("payload", starts, stops)
                 payloads.append(segment.payload[_expand(starts, stops)])
         payload = np.concatenate(payloads) if payloads else np.empty(0, np.uint64)
+        for start, stop in self._hidden:
+            kept = (positions < start) | (positions >= stop)
+            probes, positions, payload = probes[kept], positions[kept], payload[kept[: len(payload)]]
         return Postings(probes, positions, payload, lengths)
 
     def locate(self, positions: Ints) -> tuple[Ints, Ints]:
@@ -207,6 +224,9 @@ def _narrow(
     postings: Array, keys: Ints, low_bits: int, position_bits: int, starts: Ints, stops: Ints
 ) -> None:
     for i in range(len(keys)):
+        ahead = min(i + AHEAD, len(keys) - 1)
+        prefetch(postings, starts[ahead])
+        prefetch(postings, stops[ahead])
         low = keys[i] & ((1 << low_bits) - 1)
         bucket = postings[starts[i] : stops[i]]
         first = np.uint32(low << position_bits)
@@ -247,10 +267,12 @@ def _gather(
 ) -> int:
     n = 0
     for i in range(len(asked)):
-        for j in range(starts[i], stops[i]):
-            probes[n] = asked[i]
-            positions[n] = base + (np.int64(postings[j]) & mask)
-            n += 1
+        prefetch(postings, starts[min(i + AHEAD, len(asked) - 1)])
+        source, to_probes, to_positions = postings[starts[i] : stops[i]], probes[n:], positions[n:]
+        for j in range(len(source)):
+            to_probes[j] = asked[i]
+            to_positions[j] = base + (np.int64(source[j]) & mask)
+        n += len(source)
     return n
 
 

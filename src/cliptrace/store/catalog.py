@@ -11,17 +11,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cliptrace.errors import StoreError, UsageError
+from cliptrace.errors import DamageError, StoreError, UsageError
 from cliptrace.match import Medium, Span
+from cliptrace.store import seals
 
 FORMAT = 1
 APPLICATION_ID = 0x436C5472
 NAME = "catalog.sqlite"
-PRINTS, SEGMENTS, INCOMING, LOCK = "prints", "segments", "incoming", "lock"
+PRINTS, SEGMENTS, INCOMING, ASIDE, LOCK = "prints", "segments", "incoming", "damaged", "lock"
 BUSY_S = 60
+# The failures that say nothing about the catalog's content.
+_CIRCUMSTANCES = {
+    getattr(sqlite3, f"SQLITE_{name}")
+    for name in ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM")
+}
 
 SCHEMA = f"""
-BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS refs (
     id INTEGER PRIMARY KEY AUTOINCREMENT, sha256 TEXT NOT NULL UNIQUE, size INTEGER NOT NULL,
     seconds REAL NOT NULL, media TEXT NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
@@ -44,7 +49,6 @@ CREATE INDEX IF NOT EXISTS paths_of_ref ON paths (ref);
 CREATE INDEX IF NOT EXISTS prints_of_ref ON prints (ref);
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
-COMMIT;
 """
 
 
@@ -82,6 +86,8 @@ class Catalog:
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         self.folder = folder
         self._lock = threading.RLock()
+        self._checked: int | None = None
+        self._closed = False
         path = folder / NAME
         if not path.exists():
             self._expect_new(create)
@@ -89,17 +95,50 @@ class Catalog:
             if create:
                 folder.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(path, BUSY_S, isolation_level=None, check_same_thread=False)
-            self._db.execute("PRAGMA foreign_keys = ON")
-            self._db.execute("PRAGMA synchronous = EXTRA")
-            self._db.execute("PRAGMA cell_size_check = ON")
+            self._file = path.stat()
         try:
+            for pragma in "foreign_keys = ON", "synchronous = EXTRA", "cell_size_check = ON":
+                self.query(f"PRAGMA {pragma}")
+            self.query("PRAGMA temp_store = MEMORY")
             self._check_format()
+            with self._translating():
+                seals.maintain(self._db)
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
-        self._db.close()
+        with self._lock:
+            self._closed = True
+            self._db.close()
+
+    @property
+    def replaced(self) -> bool:
+        """Whether the file behind this connection is no longer the catalog, as after a repair."""
+        try:
+            return not os.path.samestat(self._file, (self.folder / NAME).stat())
+        except OSError:
+            return True
+
+    def check(self) -> None:
+        """Raise if any row is not as it was written. Free until someone else commits."""
+        with self.transaction():
+            if (version := self.generation()[0]) == self._checked:
+                return
+            if self.query("PRAGMA main.integrity_check(1)") != [("ok",)]:
+                raise self._damaged("its pages do not fit together")
+            for table in "schema", *seals.TABLES:
+                if not self.intact(table):
+                    raise self._damaged(f"the checksum of its {table} is wrong")
+            # With a counter set back, new fingerprints would pass for ones that a segment covers.
+            counter = "SELECT total(seq) FROM sqlite_sequence WHERE name = 'prints'"
+            if self.query(f"SELECT 1 FROM segments WHERE last_print > ({counter})"):
+                raise self._damaged("its counter of fingerprints is wrong")
+            self._checked = version
+
+    def intact(self, table: str) -> bool:
+        with self.transaction():
+            return seals.intact(self._db, table)
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         with self._lock, self._translating():
@@ -160,6 +199,9 @@ class Catalog:
         sql = "SELECT ref FROM paths WHERE path = ? AND stamp = ?"
         return self._first(sql, os.fsencode(path), stamp)
 
+    def names_print(self, file: str) -> bool:
+        return bool(self.query("SELECT 1 FROM prints WHERE file = ?", file))
+
     def methods(self) -> list[str]:
         return [name for (name,) in self.query("SELECT DISTINCT method FROM ref_methods")]
 
@@ -176,31 +218,29 @@ class Catalog:
             return next(iter(self.references([i for (i,) in self.query(sql, *parameters)])), None)
 
     def _expect_new(self, create: bool) -> None:
-        if (self.folder / PRINTS).is_dir() and (self.folder / LOCK).exists():
-            raise self._damaged("it is missing")
+        with self._translating():
+            names = {path.name for path in self.folder.iterdir()} if self.folder.is_dir() else set()
+        if NAME in names:  # another writer has just begun
+            return
+        if PRINTS in names and names & {SEGMENTS, INCOMING, LOCK}:
+            raise DamageError(self.folder / NAME, "is missing")
         if not create:
             raise UsageError(f"there is no index at {self.folder}; `cliptrace add` makes one")
-        if (
-            self.folder.exists()
-            and not (
-                self.folder.is_dir() and all(p.name.startswith(NAME) for p in self.folder.iterdir())
-            )
-            and not (self.folder / NAME).exists()
-        ):  # another writer may just have begun
+        if names or self.folder.is_file():
             raise UsageError(f"{self.folder} is neither an index nor an empty folder")
 
     def _check_format(self) -> None:
         with self.transaction():
             application = self.query("PRAGMA application_id")[0][0]
             version = self.query("PRAGMA user_version")[0][0]
-            blank = (
-                not self.query("SELECT 1 FROM sqlite_schema")
-                and not (self.folder / PRINTS).exists()
-            )
-        if blank:
-            with self._translating():
-                self._db.executescript(SCHEMA)
-        elif application != APPLICATION_ID:
+            tables = {name for (name,) in self.query("SELECT name FROM sqlite_schema")}
+            blank = not tables and not (self.folder / PRINTS).exists()
+        if blank or ((application, version) == (APPLICATION_ID, FORMAT) and "seals" not in tables):
+            with self.transaction(write=True):
+                for statement in SCHEMA.split(";") if blank else ():
+                    self.query(statement)
+                seals.create(self._db)
+        elif application != APPLICATION_ID or version < 1:
             raise self._damaged("it is not a cliptrace catalog")
         elif version > FORMAT:
             raise StoreError(
@@ -208,16 +248,18 @@ class Catalog:
                 f"up to format {FORMAT}; upgrade cliptrace"
             )
 
-    def _damaged(self, cause: str) -> StoreError:
-        return StoreError(
-            f"{self.folder / NAME} is damaged ({cause}); run `cliptrace verify --repair`"
-        )
+    def _damaged(self, cause: str) -> DamageError:
+        return DamageError(self.folder / NAME, f"is damaged ({cause})")
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
+        if self._closed:
+            raise UsageError(f"the index at {self.folder} was closed")
         try:
             yield
-        except (sqlite3.OperationalError, OSError) as error:
+        except OSError as error:
             raise StoreError(f"cannot use the index at {self.folder}: {error}") from error
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _CIRCUMSTANCES:
+                raise StoreError(f"cannot use the index at {self.folder}: {error}") from error
             raise self._damaged(str(error)) from error

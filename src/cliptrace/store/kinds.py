@@ -1,7 +1,9 @@
 """The record of what made an index's fingerprints: versions, parameters and models."""
 
+import hashlib
 import io
 import json
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,19 +12,52 @@ from cliptrace.protocol import Kind, Model
 from cliptrace.store.catalog import Catalog
 
 
+class Recipe(NamedTuple):
+    """A row of the table `kinds`."""
+
+    name: str
+    version: int
+    parameters: str
+    packed_model: bytes
+
+    @classmethod
+    def of(cls, kind: Kind, model: Model) -> Self:
+        packed = io.BytesIO()
+        np.savez_compressed(packed, allow_pickle=False, **model)
+        return cls(kind.name, kind.version, json.dumps(kind.parameters), packed.getvalue())
+
+    def model(self) -> Model:
+        with np.load(io.BytesIO(self.packed_model), allow_pickle=False) as arrays:
+            return dict(arrays)
+
+    def digest(self) -> str:
+        """Equal for recipes whose fingerprints can be compared with each other."""
+        settings = [self.name, self.version, json.loads(self.parameters)]
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+        for name, array in sorted(self.model().items()):
+            digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
+        return digest.hexdigest()[:16]
+
+
+def recipe_of(catalog: Catalog, name: str) -> Recipe | None:
+    rows = catalog.query("SELECT * FROM kinds WHERE name = ?", name)
+    return Recipe(*rows[0]) if rows else None
+
+
+def recipes(catalog: Catalog) -> list[Recipe]:
+    return [Recipe(*row) for row in catalog.query("SELECT * FROM kinds")]
+
+
 def recorded_model(catalog: Catalog, kind: Kind) -> Model | None:
     """The model that the index uses for a kind, or None if it has never stored that kind."""
-    rows = catalog.query("SELECT version, parameters, model FROM kinds WHERE name = ?", kind.name)
-    if not rows:
+    if (recipe := recipe_of(catalog, kind.name)) is None:
         return None
-    version, parameters, model = rows[0]
-    if (version, json.loads(parameters)) != (kind.version, kind.parameters):
+    if (recipe.version, json.loads(recipe.parameters)) != (kind.version, kind.parameters):
         raise StoreError(
-            f"the index at {catalog.folder} holds {kind.name} fingerprints of version {version} "
-            f"made with {parameters}, which this cliptrace cannot read"
+            f"the index at {catalog.folder} holds {kind.name} fingerprints of version "
+            f"{recipe.version} made with {recipe.parameters}, which this cliptrace cannot read"
         )
-    with np.load(io.BytesIO(model), allow_pickle=False) as arrays:
-        return dict(arrays)
+    return recipe.model()
 
 
 def record(catalog: Catalog, kind: Kind, model: Model | None = None) -> None:
@@ -30,19 +65,17 @@ def record(catalog: Catalog, kind: Kind, model: Model | None = None) -> None:
     if model is None and recorded_model(catalog, kind) is not None:
         return
     with catalog.transaction(write=True):
-        known = recorded_model(catalog, kind)
-        if known is None:
-            packed = io.BytesIO()
-            arrays = kind.shipped_model() if model is None else model
-            np.savez_compressed(packed, allow_pickle=False, **arrays)
-            values = kind.name, kind.version, json.dumps(kind.parameters), packed.getvalue()
-            catalog.query("INSERT INTO kinds VALUES (?, ?, ?, ?)", *values)
-        elif model is not None and not _same(known, model):
+        if recorded_model(catalog, kind) is None or model is not None:
+            adopt(catalog, Recipe.of(kind, kind.shipped_model() if model is None else model))
+
+
+def adopt(catalog: Catalog, recipe: Recipe) -> None:
+    """Record a recipe. Refuses if the index has a different one for that kind."""
+    with catalog.transaction(write=True):
+        if (known := recipe_of(catalog, recipe.name)) is None:
+            catalog.query("INSERT INTO kinds VALUES (?, ?, ?, ?)", *recipe)
+        elif known.digest() != recipe.digest():
             raise UsageError(
-                f"the index at {catalog.folder} made its {kind.name} fingerprints with another "
+                f"the index at {catalog.folder} made its {recipe.name} fingerprints with another "
                 "model; use a new index"
             )
-
-
-def _same(a: Model, b: Model) -> bool:
-    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from cliptrace.arrays import Rows
-from cliptrace.errors import StoreError
+from cliptrace.errors import DamageError
 from cliptrace.protocol import Kind
 from cliptrace.store.files import sync
 
@@ -77,21 +77,25 @@ class PrintFile:
         except (FileNotFoundError, PermissionError):
             raise
         except (OSError, zlib.error) as error:
-            raise self._damaged() from error
+            raise DamageError(path) from error
         self.chunk_ticks: int = self.about["chunk_ticks"]
         self.chunks = len(self.about["ends"]) - 1
 
     def chunk(self, number: int, dtype: np.dtype[np.void]) -> Rows:
-        start, end = self.about["ends"][number : number + 2]
-        with self.path.open("rb") as file:
-            file.seek(start)
-            packed = file.read(end - start)
-        try:
-            differences = np.frombuffer(zlib.decompress(packed), np.uint8)
-        except zlib.error as error:
-            raise self._damaged() from error
+        differences = np.frombuffer(self._unpacked(number), np.uint8)
         columns = differences.reshape(dtype.itemsize, -1).cumsum(axis=1, dtype=np.uint8)
         return np.frombuffer(columns.T.tobytes(), dtype)
 
-    def _damaged(self) -> StoreError:
-        return StoreError(f"{self.path} is damaged; run `cliptrace verify --repair`")
+    def check(self) -> None:
+        """Raise if any chunk is damaged."""
+        for number in range(self.chunks):
+            self._unpacked(number)
+
+    def _unpacked(self, number: int) -> bytes:
+        start, end = self.about["ends"][number : number + 2]
+        with self.path.open("rb") as file:
+            file.seek(start)
+            try:
+                return zlib.decompress(file.read(end - start))
+            except (OSError, zlib.error) as error:
+                raise DamageError(self.path) from error

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cliptrace.arrays import Array, Bools, Ints
-from cliptrace.errors import StoreError
+from cliptrace.errors import DamageError
 from cliptrace.jit import kernel
 from cliptrace.matching.inverted import Segment
 from cliptrace.store.files import sync
@@ -32,7 +32,7 @@ def write_segment(segment: Segment, path: Path) -> None:
 
 def open_segment(path: Path) -> Segment:
     """Map a segment, reading only its header and its list of fingerprints."""
-    damaged = StoreError(f"{path} is damaged; run `cliptrace verify --repair`")
+    damaged = DamageError(path)
     with path.open("rb") as file:
         count, rest = divmod(path.stat().st_size, PAGE + 8)
         if rest or not count:
@@ -61,6 +61,11 @@ def open_segment(path: Path) -> Segment:
     check("print_ids", np.array([0]), np.array([len(print_ids)]))
     check("bounds", np.array([0]), np.array([len(bounds)]))
     return Segment(key_bits, print_ids, bounds, directory, postings, payload, check)
+
+
+def check_segment(path: Path) -> None:
+    """Raise if any page is damaged."""
+    open_segment(path).check_all()
 
 
 def _map(descriptor: int) -> mmap.mmap:

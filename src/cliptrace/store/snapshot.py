@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from cliptrace.arrays import Rows
-from cliptrace.errors import StoreError
+from cliptrace.errors import DamageError, StoreError
 from cliptrace.match import Span
 from cliptrace.matching.inverted import InvertedFile, Segment, Words, build_segment
 from cliptrace.protocol import Kind, Lexicon, Model, Print
@@ -44,6 +44,7 @@ class Snapshot:
         self._chunk = lru_cache(CACHED_CHUNKS)(self._read_chunk)
         # Writers delete files only after a commit, which waits for this transaction.
         with catalog.transaction():
+            catalog.check()
             self.generation = catalog.generation()
             self.methods = catalog.methods()
             self._hours: float = catalog.query("SELECT total(seconds) / 3600 FROM refs")[0][0]
@@ -81,6 +82,8 @@ class Snapshot:
             if self.catalog.query("SELECT 1 FROM prints WHERE id = ?", print_id):
                 raise _missing(error) from error
             chunks = []  # removed since the snapshot was taken
+        except PermissionError as error:
+            raise StoreError(f"cannot read {error.filename}: {error.strerror}") from error
         # Joining as bytes skips NumPy's slow comparison of structured types.
         rows = np.frombuffer(b"".join(chunk.tobytes() for chunk in chunks), kind.dtype)
         low, high = rows["tick"].searchsorted([max(0, start), max(0, stop or 0)])
@@ -150,5 +153,5 @@ class Snapshot:
         return self._file(print_id).chunk(number, kind.dtype)
 
 
-def _missing(error: FileNotFoundError) -> StoreError:
-    return StoreError(f"{error.filename} is missing; run `cliptrace verify --repair`")
+def _missing(error: FileNotFoundError) -> DamageError:
+    return DamageError(error.filename, "is missing")

@@ -3,46 +3,31 @@
 Every change takes three steps: write and sync new files in a private folder; move them in and
 commit the catalog; delete the files that it no longer names. A crash leaves at most unnamed
 files, which the next writer sweeps up.
+
+Fingerprints cannot be derived again, so an unnamed one is deleted only if a writer listed it as
+in doubt before a commit. Any other is left for `verify` to report.
 """
 
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from filelock import FileLock, Timeout
 
-from cliptrace.errors import StoreError
-from cliptrace.media.info import MediaInfo
+from cliptrace.errors import CliptraceError, StoreError
+from cliptrace.store import entries
 from cliptrace.store.catalog import INCOMING, LOCK, PRINTS, SEGMENTS, Catalog, Reference
+from cliptrace.store.entries import NewPrint, NewReference
 from cliptrace.store.files import move_in
 
+__all__ = ["NewPrint", "NewReference", "Writer", "in_doubt", "writing"]
 
-class NewPrint(NamedTuple):
-    """A finished fingerprint file in a writer's private folder."""
-
-    kind: str
-    version: int
-    ticks: int
-    path: Path
-
-
-@dataclass(frozen=True, slots=True)
-class NewReference:
-    """A file as it was read. `info` is None when its content was known and nothing was decoded."""
-
-    path: str
-    stamp: str
-    sha256: str
-    size: int
-    methods: tuple[str, ...]
-    info: MediaInfo | None = None
-    prints: tuple[NewPrint, ...] = ()
+DOUBT = "doubt"
 
 
 class Writer:
@@ -56,49 +41,58 @@ class Writer:
 
     def __enter__(self) -> Self:
         with self.turn():
+            self.catalog.check()
+            self._sweep()
             self.incoming.mkdir(parents=True)
             self._alive.acquire()
-            self._sweep()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._alive.release()
-        shutil.rmtree(self.incoming, ignore_errors=True)
+        with suppress(OSError):
+            if not (self.incoming / DOUBT).exists():  # else the next writer settles it
+                shutil.rmtree(self.incoming)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Exclude other writers. Readers are not held up."""
         with writing(self.catalog.folder), self._turn:
+            if self.catalog.replaced:
+                raise StoreError(f"the index at {self.catalog.folder} was replaced; try again")
             yield
 
-    def add(self, new: NewReference, *, replace: bool = False) -> Reference | None:
-        """Commit a file. Returns None if its content, thought known, was removed meanwhile."""
+    def add(
+        self, new: NewReference, *, replace: bool = False, moves: bool = True
+    ) -> Reference | None:
+        """Commit a file. Returns None if its content, thought known, was removed meanwhile.
+
+        With `moves`, a new path for known content replaces the paths that it has left.
+        """
         catalog = self.catalog
         with self.turn():
-            with catalog.transaction(write=True):
+            with self._committing():
                 known = catalog.by_hash(new.sha256)
-                if known is not None:
-                    ref = known.id
-                elif new.info is not None:
-                    ref = self._insert(new, new.info)
-                else:
+                if not set(new.relies_on) <= set(known.methods if known else ()):
                     return None
-                self._insert_prints(ref, new.prints)
-                for method in new.methods:
-                    catalog.query("INSERT OR IGNORE INTO ref_methods VALUES (?, ?)", ref, method)
-                self._label(ref, new, known.paths if known else ())
-                sql = "SELECT ref FROM paths WHERE path = ? AND ref != ?"
-                others = catalog.query(sql, os.fsencode(new.path), ref) if replace else []
-                dropped = self._unlabel([(other, new.path) for (other,) in others])
-            self._delete_prints(dropped)
+                if known is None and new.info is None:
+                    return None
+                if files := [stored.path for stored in entries.unheld(catalog, new)]:
+                    self._doubt(path.name for path in files)
+                    move_in(files, catalog.folder / PRINTS)
+                ref = entries.enter(catalog, new)
+                if moves and known and new.path not in known.paths:
+                    entries.follow_move(catalog, ref, new)
+                if replace:
+                    sql = "SELECT ref FROM paths WHERE path = ? AND ref != ?"
+                    others = catalog.query(sql, os.fsencode(new.path), ref)
+                    self._doubt(entries.unlabel(catalog, [(old, new.path) for (old,) in others]))
+            _delete(p.path for p in new.prints if p.path.parent == self.incoming)  # duplicates
             return catalog.references([ref])[0]
 
     def remove(self, labels: Collection[tuple[int, str]]) -> None:
         """Drop (reference, path) labels, and every reference that is left without one."""
-        with self.turn():
-            with self.catalog.transaction(write=True):
-                dropped = self._unlabel(labels)
-            self._delete_prints(dropped)
+        with self.turn(), self._committing():
+            self._doubt(entries.unlabel(self.catalog, labels))
 
     def swap_segments(
         self, old: Collection[str], new: Path | None, lexicon: str, version: int, last_print: int
@@ -113,68 +107,52 @@ class Writer:
                     move_in([new], folder)
                     values = new.name, lexicon, version, last_print
                     self.catalog.query("INSERT INTO segments VALUES (?, ?, ?, ?)", *values)
-            _delete([folder / name for name in old])
+            _delete(folder / name for name in old)
 
-    def drop_segments(self) -> None:
-        """Forget all inverted files; they are derived again from the fingerprints."""
+    def drop_segments(self, keep: Iterable[str] = ()) -> None:
+        """Forget all inverted files but these lexicons'. They derive from the fingerprints."""
+        sql = "DELETE FROM segments WHERE lexicon NOT IN (SELECT value FROM json_each(?))"
         with self.turn():
-            self.catalog.query("DELETE FROM segments")
+            self.catalog.query(sql, json.dumps(list(keep)))
             self._sweep()
 
-    def _insert(self, new: NewReference, info: MediaInfo) -> int:
-        rows = self.catalog.query(
-            "INSERT INTO refs (sha256, size, seconds, media, width, height, damage) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            *(new.sha256, new.size, info.seconds, "+".join(info.media)),
-            *(info.width, info.height, json.dumps(info.damage)),
-        )
-        return int(rows[0][0])
+    @contextmanager
+    def _committing(self) -> Iterator[None]:
+        try:
+            with self.catalog.transaction(write=True):
+                yield
+        finally:
+            with suppress(CliptraceError, OSError):  # the list stays for a later sweep
+                self._settle(self.incoming)
 
-    def _insert_prints(self, ref: int, prints: Sequence[NewPrint]) -> None:
-        held = {k for (k,) in self.catalog.query("SELECT kind FROM prints WHERE ref = ?", ref)}
-        fresh = [new for new in prints if new.kind not in held]
-        if fresh:
-            move_in([new.path for new in fresh], self.catalog.folder / PRINTS)
-        for new in fresh:
-            sql = "INSERT INTO prints (ref, kind, version, ticks, file) VALUES (?, ?, ?, ?, ?)"
-            self.catalog.query(sql, ref, new.kind, new.version, new.ticks, new.path.name)
+    def _doubt(self, names: Iterable[str]) -> None:
+        """Note fingerprint files that are wanted only if the catalog names them after this."""
+        if lines := [f"{name}\n" for name in names]:
+            with (self.incoming / DOUBT).open("a", encoding="utf-8") as file:
+                file.writelines(lines)
 
-    def _label(self, ref: int, new: NewReference, old_paths: Sequence[str]) -> None:
-        sql = "INSERT INTO paths VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET stamp = excluded.stamp"
-        self.catalog.query(sql, os.fsencode(new.path), ref, new.stamp)
-        if new.path in old_paths:
-            return
-        # A path that has gone may be on an offline disk. It stays, behind those that exist.
-        for path in old_paths:
-            if not os.path.exists(path):  # noqa: PTH110 - never raises
-                sql = "DELETE FROM paths WHERE path = ? AND ref = ? RETURNING *"
-                row = self.catalog.query(sql, os.fsencode(path), ref)[0]
-                self.catalog.query("INSERT INTO paths VALUES (?, ?, ?)", *row)
-
-    def _unlabel(self, labels: Collection[tuple[int, str]]) -> list[str]:
-        """Returns the fingerprint files to delete after the commit."""
-        dropped = []
-        for ref, path in labels:
-            sql = "DELETE FROM paths WHERE ref = ? AND path = ?"
-            self.catalog.query(sql, ref, os.fsencode(path))
-            if not self.catalog.query("SELECT 1 FROM paths WHERE ref = ?", ref):
-                dropped += self.catalog.query("SELECT file FROM prints WHERE ref = ?", ref)
-                self.catalog.query("DELETE FROM refs WHERE id = ?", ref)
-        return [name for (name,) in dropped]
-
-    def _delete_prints(self, names: Sequence[str]) -> None:
-        _delete([self.catalog.folder / PRINTS / name for name in names])
+    def _settle(self, incoming: Path) -> None:
+        if names := _listed(incoming):
+            sql = "SELECT file FROM prints WHERE file IN (SELECT value FROM json_each(?))"
+            named = {name for (name,) in self.catalog.query(sql, json.dumps(list(names)))}
+            for name in names - named:
+                (self.catalog.folder / PRINTS / name).unlink(missing_ok=True)
+        (incoming / DOUBT).unlink(missing_ok=True)
 
     def _sweep(self) -> None:
-        for table in PRINTS, SEGMENTS:
-            named = {name for (name,) in self.catalog.query(f"SELECT file FROM {table}")}
-            _delete([p for p in (self.catalog.folder / table).glob("*") if p.name not in named])
-        for folder in self.incoming.parent.iterdir():
+        named = {name for (name,) in self.catalog.query("SELECT file FROM segments")}
+        _delete(p for p in (self.catalog.folder / SEGMENTS).glob("*") if p.name not in named)
+        for folder in (self.catalog.folder / INCOMING).glob("*"):
             if folder != self.incoming:
                 with suppress(Timeout, OSError):
                     with FileLock(folder / LOCK, timeout=0):
-                        pass
+                        self._settle(folder)
                     shutil.rmtree(folder)
+
+
+def in_doubt(folder: Path) -> set[str]:
+    """The fingerprint files that running or interrupted writers were adding or removing."""
+    return {name for incoming in (folder / INCOMING).glob("*") for name in _listed(incoming)}
 
 
 @contextmanager
@@ -186,7 +164,14 @@ def writing(folder: Path) -> Iterator[None]:
         raise StoreError(f"cannot write to {folder}: {error.strerror or error}") from error
 
 
-def _delete(paths: Sequence[Path]) -> None:
+def _listed(incoming: Path) -> set[str]:
+    try:
+        return {Path(name).name for name in (incoming / DOUBT).read_text("utf-8").split()}
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+
+
+def _delete(paths: Iterable[Path]) -> None:
     for path in paths:
         with suppress(OSError):  # Windows keeps a mapped file; a later sweep gets it
             path.unlink()

@@ -1,0 +1,147 @@
+"""The catalog's rows for one reference: entering them, reading them back and dropping them."""
+
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from cliptrace.match import Span
+from cliptrace.media.info import MediaInfo
+from cliptrace.store.catalog import PRINTS, Catalog, Reference
+
+_MUTABLE = ("seconds", "media", "width", "height", "damage", "tags", "ignored")
+
+
+class NewPrint(NamedTuple):
+    """A finished fingerprint file."""
+
+    kind: str
+    version: int
+    ticks: int
+    path: Path
+
+
+@dataclass(frozen=True, slots=True)
+class NewReference:
+    """A file as it was read. `info` is None when its content was known and nothing was decoded."""
+
+    path: str
+    stamp: str
+    sha256: str
+    size: int
+    methods: tuple[str, ...]
+    info: MediaInfo | None = None
+    prints: tuple[NewPrint, ...] = ()
+    """They get consecutive ids in this order: by track, then as the methods list their kinds."""
+    relies_on: tuple[str, ...] = ()
+    """Methods whose fingerprints the index already held, and which are not among `prints`."""
+    other_paths: Mapping[str, str] = field(default_factory=dict)
+    """Each with its stamp."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    ignored: tuple[Span, ...] = ()
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {self.path: self.stamp, **self.other_paths}
+
+
+def unheld(catalog: Catalog, new: NewReference) -> list[NewPrint]:
+    """Those of its fingerprints whose kind the index lacks for this content."""
+    sql = "SELECT kind FROM prints JOIN refs ON ref = refs.id WHERE sha256 = ?"
+    held = {kind for (kind,) in catalog.query(sql, new.sha256)}
+    return [stored for stored in new.prints if stored.kind not in held]
+
+
+def enter(catalog: Catalog, new: NewReference) -> int:
+    """Add a reference, or add to the one with this content, whose own tags win. Returns its id."""
+    info, tags, ignored = new.info, dict(new.tags), set(new.ignored)
+    if known := catalog.by_hash(new.sha256):
+        # Until something is decoded, all that is known comes from the header.
+        measured = catalog.query("SELECT 1 FROM prints WHERE ref = ?", known.id)
+        if info is None or not unheld(catalog, new):
+            info = _info(known)
+        elif measured:
+            info = _info(known).joined(info)
+        tags |= known.tags
+        ignored |= set(known.ignored)
+    assert info is not None
+    ((ref,),) = catalog.query(
+        f"INSERT INTO refs (sha256, size, {', '.join(_MUTABLE)}) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+        f"ON CONFLICT DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _MUTABLE)} "
+        "RETURNING id",
+        *(new.sha256, new.size, float(info.seconds), "+".join(info.media), info.width),
+        *(info.height, json.dumps(info.damage), json.dumps(tags), json.dumps(sorted(ignored))),
+    )
+    for stored in unheld(catalog, new):
+        sql = "INSERT INTO prints (ref, kind, version, ticks, file) VALUES (?, ?, ?, ?, ?)"
+        catalog.query(sql, ref, stored.kind, stored.version, stored.ticks, stored.path.name)
+    for method in new.methods:
+        catalog.query("INSERT OR IGNORE INTO ref_methods VALUES (?, ?)", ref, method)
+    for path, stamp in new.labels.items():
+        sql = "INSERT INTO paths VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET stamp = excluded.stamp"
+        catalog.query(sql, os.fsencode(path), ref, stamp)
+    return int(ref)
+
+
+def read(catalog: Catalog, ids: Sequence[int] | None = None) -> list[NewReference]:
+    """References as they would have to be entered in another catalog."""
+    with catalog.transaction():
+        return [_entry(catalog, reference) for reference in catalog.references(ids)]
+
+
+def follow_move(catalog: Catalog, ref: int, new: NewReference) -> None:
+    """Known content has a new path: forget the paths that it has moved from.
+
+    A path that may only be on an offline disk stays, behind the others.
+    """
+    for old in catalog.query("SELECT * FROM paths WHERE ref = ? ORDER BY rowid", ref):
+        path, stamp = os.fsdecode(old[0]), old[2]
+        if path == new.path:
+            continue
+        if os.path.exists(path):  # noqa: PTH110 - never raises
+            if os.path.getsize(path) == new.size:  # noqa: PTH202
+                continue
+            moved = True
+        else:
+            # A rename keeps the size and the time of modification; an ordinary copy does not.
+            renamed = stamp.split(":")[:2] == new.stamp.split(":")[:2]
+            moved = renamed or os.path.isdir(Path(path).parent)  # noqa: PTH112 - never raises
+        catalog.query("DELETE FROM paths WHERE path = ? AND ref = ?", old[0], ref)
+        if not moved:
+            catalog.query("INSERT INTO paths VALUES (?, ?, ?)", *old)
+
+
+def unlabel(catalog: Catalog, labels: Collection[tuple[int, str]]) -> list[str]:
+    """Drop labels, and every reference left without one. Returns their fingerprint files."""
+    dropped = []
+    for ref, path in labels:
+        catalog.query("DELETE FROM paths WHERE ref = ? AND path = ?", ref, os.fsencode(path))
+        if not catalog.query("SELECT 1 FROM paths WHERE ref = ?", ref):
+            dropped += catalog.query("SELECT file FROM prints WHERE ref = ?", ref)
+            catalog.query("DELETE FROM refs WHERE id = ?", ref)
+    return [name for (name,) in dropped]
+
+
+def _entry(catalog: Catalog, reference: Reference) -> NewReference:
+    sql = "SELECT path, stamp FROM paths WHERE ref = ? ORDER BY rowid"
+    first, *others = ((os.fsdecode(p), str(stamp)) for p, stamp in catalog.query(sql, reference.id))
+    sql = "SELECT kind, version, ticks, file FROM prints WHERE ref = ? ORDER BY id"
+    prints = tuple(
+        NewPrint(kind, version, ticks, catalog.folder / PRINTS / name)
+        for kind, version, ticks, name in catalog.query(sql, reference.id)
+    )
+    return NewReference(
+        *(*first, reference.sha256, reference.size, reference.methods, _info(reference), prints),
+        other_paths=dict(others),
+        tags=dict(reference.tags),
+        ignored=tuple(Span(float(start), float(end)) for start, end in reference.ignored),
+    )
+
+
+def _info(reference: Reference) -> MediaInfo:
+    return MediaInfo(
+        reference.seconds, reference.media, reference.width, reference.height, reference.damage
+    )

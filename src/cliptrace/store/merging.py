@@ -1,0 +1,107 @@
+"""Copy the references of other indexes into one. The sources are only read, and may be in use."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from cliptrace.errors import DamageError, UsageError
+from cliptrace.store import entries, kinds
+from cliptrace.store.catalog import NAME, Catalog
+from cliptrace.store.entries import NewPrint, NewReference
+from cliptrace.store.files import sync
+from cliptrace.store.prints import PrintFile
+from cliptrace.store.reports import Merged
+from cliptrace.store.writer import Writer, writing
+
+
+def merge(folder: Path, sources: Sequence[Path], progress: Callable[[float], None]) -> Merged:
+    """Nothing is written if models clash. Segments are not copied: they are derived again."""
+    with ExitStack() as stack:
+        origins = [stack.enter_context(closing(Catalog(source))) for source in sources]
+        if (folder / NAME).exists():
+            if any(folder.samefile(source) for source in sources):
+                raise UsageError(f"cannot merge {folder} into itself")
+            _check_recipes([stack.enter_context(closing(Catalog(folder))), *origins])
+        else:
+            _check_recipes(origins)
+        catalog = stack.enter_context(closing(Catalog(folder, create=True)))
+        copier = _Copier(stack.enter_context(Writer(catalog)))
+
+        def report(number: int, share: float) -> None:
+            progress((number + share) / len(origins))
+
+        for number, origin in enumerate(origins):
+            copier.copy_all(origin, partial(report, number))
+        return Merged(len(copier.added), len(copier.seen - copier.added), tuple(copier.conflicts))
+
+
+def _check_recipes(catalogs: Sequence[Catalog]) -> None:
+    first: dict[str, tuple[str, Path]] = {}
+    for catalog in catalogs:
+        catalog.check()
+        for recipe in kinds.recipes(catalog):
+            digest, folder = first.setdefault(recipe.name, (recipe.digest(), catalog.folder))
+            if digest != recipe.digest():
+                raise UsageError(
+                    f"{folder} and {catalog.folder} made their {recipe.name} fingerprints with "
+                    "different models or parameters, so they cannot be merged"
+                )
+
+
+class _Copier:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self.seen: set[str] = set()
+        self.added: set[str] = set()
+        self.conflicts: dict[str, None] = {}
+
+    def copy_all(self, origin: Catalog, progress: Callable[[float], None]) -> None:
+        """Goes round again if a reference vanishes, so that one which replaced it is not missed."""
+        whole = False
+        while not whole:
+            with origin.transaction():
+                recipes, listed = kinds.recipes(origin), entries.read(origin)
+            for recipe in recipes:
+                kinds.adopt(self._writer.catalog, recipe)
+            whole = True
+            for done, entry in enumerate(listed, 1):
+                whole &= self._copy(origin, entry)
+                progress(done / len(listed))
+
+    def _copy(self, origin: Catalog, entry: NewReference) -> bool:
+        catalog = self._writer.catalog
+        with catalog.transaction():
+            known, wanted = catalog.by_hash(entry.sha256), entries.unheld(catalog, entry)
+        copies = []
+        for stored in wanted:
+            if (copy := self._copy_print(origin, stored)) is None:
+                return False
+            copies.append(copy)
+        new = replace(entry, prints=tuple(copies), relies_on=known.methods if known else ())
+        if (reference := self._writer.add(new, moves=False)) is None:
+            return False
+        self.seen.add(entry.sha256)
+        if known is None:
+            self.added.add(entry.sha256)
+        for key, value in entry.tags.items():
+            if (own := reference.tags[key]) != value:
+                self.conflicts[f"{reference.path}: kept {key}={own} rather than {value}"] = None
+        return True
+
+    def _copy_print(self, origin: Catalog, stored: NewPrint) -> NewPrint | None:
+        """None if a writer has removed it from the source."""
+        target = self._writer.incoming / stored.path.name
+        try:
+            PrintFile(stored.path).check()
+            source = stored.path.open("rb")
+        except FileNotFoundError as error:
+            if origin.names_print(stored.path.name):
+                raise DamageError(stored.path, "is missing") from error
+            return None
+        with source, writing(self._writer.catalog.folder), target.open("wb") as file:
+            shutil.copyfileobj(source, file)
+            sync(file)
+        return stored._replace(path=target)

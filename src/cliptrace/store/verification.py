@@ -1,0 +1,137 @@
+"""Check every part of an index, and replace its catalog by one that lists what is sound."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from cliptrace.errors import DamageError
+from cliptrace.store import entries, kinds, salvage
+from cliptrace.store.catalog import ASIDE, INCOMING, LOCK, NAME, PRINTS, SEGMENTS, Catalog
+from cliptrace.store.entries import NewPrint
+from cliptrace.store.files import move_in, sync
+from cliptrace.store.prints import PrintFile
+from cliptrace.store.reports import Verification
+from cliptrace.store.salvage import Claims, KindsOf, Plan
+from cliptrace.store.segments import check_segment
+from cliptrace.store.writer import Writer, in_doubt, writing
+
+Progress = Callable[[float], None]
+
+
+@dataclass
+class _Survey:
+    claims: Claims = field(default_factory=Claims)
+    trailers: dict[NewPrint, dict[str, Any]] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    """With the catalog and the fingerprints."""
+    derived_problems: list[str] = field(default_factory=list)
+
+    def report(self, plan: Plan | None) -> Verification:
+        problems = *self.problems, *self.derived_problems
+        if plan is None:
+            return Verification(len(self.claims.references), problems)
+        return Verification(len(plan.references), problems, (*plan.lost,), (*plan.recovered,))
+
+
+def verify(folder: Path, kinds_of: KindsOf, progress: Progress) -> Verification:
+    """Changes nothing and takes no lock, so the index may be in use or read-only."""
+    survey = _survey(folder, progress)
+    return survey.report(_plan(survey, kinds_of))
+
+
+def repair(folder: Path, kinds_of: KindsOf, progress: Progress) -> Verification:
+    """Afterwards the index is sound, but its segments may have to be derived again."""
+    with suppress(DamageError):
+        Catalog(folder).close()  # refuses a folder that is no index, before a lock is put in it
+    with writing(folder), FileLock(folder / LOCK):
+        survey = _survey(folder, progress)
+        if plan := _plan(survey, kinds_of):
+            return replace(survey.report(plan), kept_at=str(_rebuild(folder, plan)))
+    if survey.derived_problems:
+        with closing(Catalog(folder)) as catalog, Writer(catalog) as writer:
+            writer.drop_segments()
+    return survey.report(None)
+
+
+def _plan(survey: _Survey, kinds_of: KindsOf) -> Plan | None:
+    return salvage.plan(survey.claims, survey.trailers, kinds_of) if survey.problems else None
+
+
+def _survey(folder: Path, progress: Progress) -> _Survey:
+    # In this order, a file that a running writer adds or removes is never taken for a stray.
+    present = {path for path in (folder / PRINTS).glob("*") if not path.name.startswith(".")}
+    doubtful = in_doubt(folder)
+    survey, catalog = _Survey(), None
+    with ExitStack() as stack:
+        try:
+            catalog = stack.enter_context(closing(Catalog(folder)))
+            with catalog.transaction():
+                catalog.check()
+                survey.claims = salvage.sound_claims(catalog)
+        except DamageError as error:
+            survey.problems.append(error.problem)
+            survey.claims = salvage.damaged_claims(catalog) if catalog else Claims()
+            catalog = None
+        doubtful |= in_doubt(folder)
+        owners = {p.path: (c.sha256, p) for c in survey.claims.references for p in c.prints}
+        if catalog:
+            survey.derived_problems += _segment_problems(catalog)
+            present = {path for path in present if path.name not in doubtful} | set(owners)
+        for done, path in enumerate(sorted(present), 1):
+            try:
+                file = PrintFile(path)
+                file.check()
+                about = file.about
+                stored = NewPrint(about["kind"], about["version"], about["ticks"], path)
+                survey.trailers[stored] = about
+                if catalog and owners.get(path) != (about["sha256"], stored):
+                    problem = f"{path} belongs to {about['path']}, which the catalog does not say"
+                    survey.problems.append(problem)
+            except DamageError as error:
+                survey.problems.append(error.problem)
+            except FileNotFoundError:
+                if catalog and catalog.names_print(path.name):
+                    survey.problems.append(f"{path} is missing")
+            progress(done / len(present))
+    return survey
+
+
+def _segment_problems(catalog: Catalog) -> Iterator[str]:
+    for (name,) in catalog.query("SELECT file FROM segments"):
+        path = catalog.folder / SEGMENTS / name
+        try:
+            check_segment(path)
+        except DamageError as error:
+            yield error.problem
+        except FileNotFoundError:
+            if catalog.query("SELECT 1 FROM segments WHERE file = ?", name):
+                yield f"{path} is missing"
+
+
+def _rebuild(folder: Path, plan: Plan) -> Path:
+    """Deletes nothing. Stopped at any step, it leaves the old catalog or the new one."""
+    for name in ASIDE, INCOMING:
+        (folder / name).mkdir(exist_ok=True)
+    aside = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-"), dir=folder / ASIDE))
+    shutil.copymode(folder, aside)
+    draft = folder / INCOMING / aside.name
+    with closing(Catalog(draft, create=True)) as catalog, catalog.transaction(write=True):
+        for recipe in plan.recipes:
+            kinds.adopt(catalog, recipe)
+        for entry in plan.references:
+            entries.enter(catalog, entry)
+    if (folder / NAME).exists():
+        with Path(shutil.copy(folder / NAME, aside)).open("r+b") as copy:
+            sync(copy)
+    move_in(list(folder.glob(f"{NAME}-*")), aside)  # an old journal would spoil the new catalog
+    move_in([draft / NAME], folder)
+    kept = {stored.path for entry in plan.references for stored in entry.prints}
+    move_in([path for path in (folder / PRINTS).glob("*") if path not in kept], aside)
+    return aside
