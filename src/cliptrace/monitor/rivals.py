@@ -1,0 +1,149 @@
+"""Decide what aired: a broadcast shows one spot at a time, but several references may match it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cliptrace.arrays import Array
+from cliptrace.fusion import SYNC_S
+from cliptrace.match import Evidence, Hit, Span
+from cliptrace.store.catalog import Reference
+
+EDGE_S = 1.0
+"""Ends this close together count as the same."""
+HOLD_S = 30.0
+"""A copy that is drowned out, or lost in a gap, may come back within this time."""
+GAP_SLACK_S = 10.0
+"""How wrong the length of a gap may be, where only the wall clock tells it."""
+FAIR_FIT = 0.7
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A reference's claim to a stretch of the feed."""
+
+    hit: Hit
+    reference: Reference
+
+    @property
+    def span(self) -> Span:
+        return self.hit.query_span
+
+    @property
+    def missing_s(self) -> tuple[float, float]:
+        """The seconds of the reference before and after the match, less those that never match."""
+        start, end = self.hit.reference_span
+        head, tail = (
+            part.seconds - sum(max(0.0, part.overlap(span)) for span in self.reference.ignored)
+            for part in (Span(0.0, start), Span(end, self.reference.seconds))
+        )
+        return head, tail
+
+    @property
+    def whole(self) -> bool:
+        return max(self.missing_s) <= EDGE_S
+
+    def within(self, other: "Claim") -> bool:
+        shared = max(0.0, self.span.overlap(other.span))
+        return self.span.seconds - shared <= min(EDGE_S, self.span.seconds / 2)
+
+
+def claims(
+    hits: Iterable[Hit], references: Mapping[int, Reference], gaps: Sequence[Span]
+) -> list[Claim]:
+    """One claim per airing of each reference: pieces that lie on one line are joined."""
+    joined: list[Hit] = []
+    for hit in sorted(hits, key=lambda hit: hit.query_span):
+        for i, old in enumerate(joined):
+            if _continues(old, hit, references[hit.reference].seconds, gaps):
+                joined[i] = _join(old, hit)
+                break
+        else:
+            joined.append(hit)
+    return [Claim(hit, references[hit.reference]) for hit in joined]
+
+
+def winners(contest: Sequence[Claim]) -> list[Claim]:
+    """The claims that no others explain better."""
+    standing = sorted(contest, key=lambda claim: claim.hit.score)
+    for claim in list(standing):
+        # A song that plays under several spots in a row is longer than each of them.
+        parts = [c for c in standing if c is not claim and c.whole and _media(c) >= _media(claim)]
+        covered_s = _covered_s(claim.span, [part.span for part in parts])
+        if not claim.whole and covered_s > max(claim.span.seconds - EDGE_S, claim.span.seconds / 2):
+            standing.remove(claim)
+    for claim in list(standing):
+        if any(_beats(other, claim) for other in standing if other is not claim):
+            standing.remove(claim)
+    return sorted(standing, key=lambda claim: claim.span)
+
+
+def _beats(claim: Claim, other: Claim) -> bool:
+    shared = _media(claim) & _media(other)
+    if not shared or not (other.within(claim) or claim.within(other)):
+        return False
+    if _outlasts(claim, other, shared):
+        # A spot that merely uses part of a longer reference fits its own seconds far better.
+        fair = _support(claim, shared, other.span) >= FAIR_FIT * _support(other, shared, other.span)
+        return not other.whole or (fair and shared == _media(other))
+
+    def merit(c: Claim) -> tuple[bool, int, float]:
+        return c.whole, len(_media(c)), _support(c, shared, c.span)
+
+    return not _outlasts(other, claim, shared) and merit(claim) >= merit(other)
+
+
+def _outlasts(claim: Claim, other: Claim, media: set[str]) -> bool:
+    """Whether it reaches further on real evidence: by chance, a match can overshoot a little."""
+    inside = _support(claim, media, other.span)
+    outside = _support(claim, media, claim.span) - inside
+    return not claim.within(other) and outside > EDGE_S * inside / other.span.seconds
+
+
+def _media(claim: Claim) -> set[str]:
+    return set(claim.hit.media.split("+"))
+
+
+def _support(claim: Claim, media: set[str], span: Span) -> float:
+    """The evidence within a span, from the best track of each of these media."""
+    total = 0.0
+    for medium in media:
+        own = [evidence for evidence in claim.hit.evidence if evidence.medium == medium]
+        grid = np.arange(span.start, span.end, 0.02)
+        total += 0.02 * np.max([_sampled(evidence, grid) for evidence in own], axis=0).sum()
+    return total
+
+
+def _sampled(evidence: Evidence, times: Array) -> Array:
+    edges = np.linspace(*evidence.query_span, len(evidence.values) + 1)
+    return np.pad(evidence.values, 1)[edges.searchsorted(times)]
+
+
+def _covered_s(span: Span, parts: Iterable[Span]) -> float:
+    total, at_s = 0.0, span.start
+    for part in sorted(parts):
+        total += max(0.0, part.overlap(Span(at_s, span.end)))
+        at_s = max(at_s, part.end)
+    return total
+
+
+def _continues(first: Hit, second: Hit, reference_s: float, gaps: Sequence[Span]) -> bool:
+    between = Span(first.query_span.end, second.query_span.start)
+    if first.reference != second.reference or between.seconds > HOLD_S:
+        return False
+    dropped = between.seconds > 0 and any(gap.overlap(between) > 0 for gap in gaps)
+    slack_s = min(GAP_SLACK_S, reference_s / 2) if dropped else SYNC_S
+    apart_s = first.reference_time(between.end) - second.reference_span.start
+    return abs(apart_s) < slack_s
+
+
+def _join(first: Hit, second: Hit) -> Hit:
+    last = max(first, second, key=lambda hit: hit.query_span.end)
+    return replace(
+        max(first, second, key=lambda hit: hit.score),
+        query_span=first.query_span.cover(second.query_span),
+        reference_span=Span(first.reference_span.start, last.reference_span.end),
+        media=first.media if first.media == second.media else "audio+video",
+        evidence=first.evidence + second.evidence,
+    )

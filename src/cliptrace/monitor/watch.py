@@ -1,0 +1,184 @@
+"""The monitor: a feed in, events out."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from cliptrace import jobs
+from cliptrace.errors import CliptraceError, UsageError
+from cliptrace.match import Hit, Medium, Span
+from cliptrace.media.feed import Drop, Feed, Loss, Piece
+from cliptrace.media.live import STALL_S
+from cliptrace.methods.default import METHOD
+from cliptrace.monitor import rivals
+from cliptrace.monitor.airings import Airing, Airings, Change
+from cliptrace.monitor.events import Cancel, End, Event, Gap, Start, Summary, Total
+from cliptrace.monitor.tracks import Tracks
+from cliptrace.options import Options, Profile
+from cliptrace.store.snapshot import Snapshot
+
+REFRESH_S = 1.0
+"""Seconds of media between looks at the index."""
+
+log = logging.getLogger("cliptrace.monitor")
+
+
+class Monitor:
+    """Iterate once for the events of a file, of standard input (`-`) or of a URL.
+
+    `clock` is the time at which the source starts; a live URL keeps its own without it. A URL
+    that drops, or is silent for `stall_s`, is tried again until it has been away for `give_up_s`.
+    If reading fails midway, the error is raised after the summary.
+    """
+
+    def __init__(
+        self,
+        source: str | PathLike[str],
+        index: str | PathLike[str],
+        *,
+        clock: datetime | Literal["now"] | None = None,
+        media: Medium | None = None,
+        profile: Profile = "nofa",
+        stall_s: float = STALL_S,
+        give_up_s: float | None = None,
+    ) -> None:
+        if not 0 < stall_s < math.inf or not (give_up_s is None or give_up_s >= 0):
+            raise UsageError("the times to wait for a source must be positive")
+        self._options = Options(media=media, profile=profile)
+        self._folder = Path(index).absolute()
+        self._library = self._snapshot()
+        jobs.usable_detectors(self._library, self._options)
+        wanted: tuple[Medium, ...] = (media,) if media else ("audio", "video")
+        self._feed = Feed(source, wanted, stall_s=stall_s, give_up_s=give_up_s, live=clock == "now")
+        self._clock = None if clock == "now" else clock
+        self._tracks, self._airings = Tracks(), Airings()
+        self._carried: list[Hit] = []
+        """The hits of earlier connections."""
+        self._searched: set[Medium] = set()
+        self._totals: dict[str, Total] = {}
+        self._gaps, self._gap_s = 0, 0.0
+        self._outage: tuple[str, float] | None = None
+        """While the source is away: why, and since when."""
+        self._stopped = False
+        self.position_s = 0.0
+        """How far the source has been read."""
+
+    def stop(self) -> None:
+        """End the airings under way and sum up. Safe in a signal handler and in any thread."""
+        self._stopped = True
+        self._feed.stop()
+
+    def __iter__(self) -> Iterator[Event]:
+        failure = None
+        try:
+            yield from self._watch()
+            if not self._stopped:  # the source has ended, and nothing is missing
+                self._outage = None
+        except CliptraceError as error:
+            if not self.position_s:
+                raise
+            failure = error
+        for note in self._feed.damage:
+            log.warning("%s: %s", self._feed.name, note)
+        self._end_tracks()
+        yield from self._end_airings()
+        if self._outage and self._feed.zero is not None:
+            cause, since = self._outage
+            yield self._gap(
+                Loss(Span(self.position_s, self.position_s + time.time() - since), cause)
+            )
+        totals = tuple(sorted(self._totals.values(), key=lambda total: total.reference))
+        yield Summary(self._feed.name, self.position_s, self._zero, self._gaps, self._gap_s, totals)
+        if failure:
+            raise failure
+
+    def _watch(self) -> Iterator[Event]:
+        refreshed_s = 0.0
+        for item in self._feed:
+            if isinstance(item, Piece):
+                self.position_s = max(self.position_s, item.position_s)
+                if abs(item.position_s - refreshed_s) >= REFRESH_S:
+                    self._library, refreshed_s = self._snapshot(), item.position_s
+                if self._tracks.push(item, self._library):
+                    yield from self._review()
+                    self._forget()
+            elif isinstance(item, Loss):
+                self._outage = None
+                yield self._gap(item)
+            elif isinstance(item, Drop):
+                if not self._outage:
+                    log.warning("%s: %s; reconnecting", self._feed.name, item.cause)
+                    self._outage = item.cause, time.time()
+                self.position_s = max(self.position_s, item.position_s)
+                self._end_tracks()
+                yield from self._review()
+                self._airings.told_s = self.position_s  # the next connection may repeat it
+            elif self._outage and self._carried and time.time() > self._outage[1] + rivals.HOLD_S:
+                yield from self._end_airings()
+                self._carried = []
+
+    def _end_tracks(self) -> None:
+        self._carried += self._tracks.finish()
+        self._searched |= self._tracks.media
+        self._tracks = Tracks()
+
+    def _end_airings(self) -> Iterator[Event]:
+        self._airings.gaps.append(Span(self.position_s, math.inf))
+        yield from self._review(final=True)
+        self._airings.gaps.pop()
+
+    def _review(self, *, final: bool = False) -> Iterator[Event]:
+        library, options = self._library, self._options
+        threshold = METHOD.threshold(library, options)
+        fused = METHOD.fuse([*self._carried, *self._tracks.hits], library, options)
+        hits = [hit for hit in fused if hit.score >= threshold]
+        known = {r.id: r for r in library.catalog.references([hit.reference for hit in hits])}
+        hits = [hit for hit in hits if hit.reference in known]
+        claims = rivals.claims(hits, known, self._airings.gaps)
+        for change, airing in self._airings.update(claims, self.position_s, final=final):
+            yield from self._tell(change, airing, threshold)
+
+    def _forget(self) -> None:
+        before_s = self._airings.forget(self.position_s)
+        self._tracks.forget(before_s)
+        self._carried = [hit for hit in self._carried if hit.query_span.end >= before_s]
+
+    def _tell(self, change: Change, airing: Airing, threshold: float) -> Iterator[Event]:
+        claim, searched = airing.claim, self._searched | self._tracks.media
+        named = jobs.name_hits(
+            self._feed.name, [claim.hit], self._library.catalog, threshold, searched
+        )
+        # The reference may have left the index since the airing began.
+        airing.match = named[0] if named else airing.match
+        if (match := airing.match) is None:
+            return
+        report = airing.number, match, self.position_s, self._zero
+        if change != "end":
+            yield Start(*report) if change == "start" else Cancel(*report)
+            return
+        also = tuple(sorted({other.reference.path for other in airing.also}))
+        end = End(*report, *self._airings.flaws(claim), also)
+        key = match.reference_hash
+        self._totals[key] = self._totals.get(key, Total(match.reference, key, {})).plus(end)
+        yield end
+
+    def _gap(self, loss: Loss) -> Gap:
+        self._airings.gaps.append(loss.span)
+        self._gaps += 1
+        self._gap_s += loss.span.seconds
+        self.position_s = max(self.position_s, loss.span.end)
+        return Gap(self._feed.name, loss.span, loss.cause, self._zero)
+
+    @property
+    def _zero(self) -> datetime | None:
+        if self._clock or self._feed.zero is None:
+            return self._clock
+        return datetime.fromtimestamp(self._feed.zero).astimezone()
+
+    def _snapshot(self) -> Snapshot:
+        return jobs.snapshot(self._folder, METHOD.kinds, METHOD.lexicons)
