@@ -1,5 +1,6 @@
 """Learn from users' own files: the words methods' vocabularies, and logistic fusion's weights."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -73,7 +74,7 @@ def train_vocabularies(
         raise UsageError(
             f"method {method} has no vocabulary; train audio-words, visual-words or words"
         )
-    folder = Path(index)
+    folder = Path(os.fsdecode(index))
     if (folder / NAME).exists():
         with closing(Catalog(folder)) as catalog:
             if any(recorded_model(catalog, training.kind) for training in trainings):

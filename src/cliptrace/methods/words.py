@@ -13,13 +13,13 @@ from cliptrace.methods.late_fusion import Pair, Thresholds, pair_media
 from cliptrace.options import Fusion, Options
 from cliptrace.protocol import Library, Method
 
-LOGISTIC_WEIGHTS = (-2.86, 10.84, 11.05)
+LOGISTIC_WEIGHTS = (-2.84, 10.77, 13.68)
 """Intercept, audio and video, as `cliptrace train --truth` fitted them."""
 THRESHOLDS: dict[Fusion, Thresholds] = {
     "average": Thresholds(nofa=25, balanced=15),
     "max": Thresholds(nofa=50, balanced=30),
     "multiply": Thresholds(nofa=1, balanced=0.25),
-    "logistic": Thresholds(nofa=95, balanced=70),
+    "logistic": Thresholds(nofa=98, balanced=85),
 }
 
 

@@ -165,6 +165,6 @@ def _method(features: tuple[str, ...], thresholds: Thresholds) -> Method:
 THRESHOLDS = Thresholds(nofa=0.7, balanced=0.4)
 
 COHERENT = _method(("mfcc", "plp"), THRESHOLDS)
-MFCC = _method(("mfcc",), Thresholds(nofa=0.55, balanced=0.35))
-PLP = _method(("plp",), Thresholds(nofa=0.45, balanced=0.3))
+MFCC = _method(("mfcc",), Thresholds(nofa=0.5, balanced=0.35))
+PLP = _method(("plp",), Thresholds(nofa=0.6, balanced=0.3))
 CONCATENATED = _method(("concatenated",), Thresholds(nofa=0.45, balanced=0.3))
