@@ -4,14 +4,17 @@ import errno
 import os
 import shutil
 import tempfile
+import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
-from kit import excerpt, inline_index, mux, names
+from kit import RATE, excerpt, inline_index, mux, names, tune
 
 import cliptrace
 from cliptrace import BatchError, Index, MediaError, StoreError, UsageError, jobs, synthetic
+from cliptrace.media.encode import write_media
 from cliptrace.store.prints import PrintWriter
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -64,6 +67,30 @@ def test_one_medium_is_enough_on_either_side(stocked, originals, tmp_path):
 def test_compare_needs_no_index(no_workers, song, tmp_path):
     (match,) = cliptrace.compare(excerpt(tmp_path / "copy.wav", 5, 1, 5), song)
     assert (match.reference, times(match)) == (str(song), (0, 4, 1, 5))
+
+
+def test_compare_against_nothing_is_an_error(no_workers, song, tmp_path):
+    (tmp_path / "texts").mkdir()
+    (tmp_path / "texts/notes.txt").write_text("to do\n")
+    with pytest.raises(UsageError, match="no sound or picture to compare with"):
+        cliptrace.compare(song, tmp_path / "texts")
+
+
+def test_a_longer_recording_takes_no_more_memory_and_has_right_times_at_its_end(stocked, tmp_path):
+    peaks = []
+    stocked.search(excerpt(tmp_path / "warm.wav", 2, 0, 8))
+    for lead_s in 120, 480:
+        noise = np.random.default_rng(0).standard_normal(lead_s * RATE) / 10
+        path = write_media(tmp_path / f"{lead_s}.wav", sound=[noise, tune(2, 8)], rate=RATE)
+        tracemalloc.start()
+        try:
+            (match,) = stocked.search(path)
+            jobs.fingerprint(str(path), stocked.path, tmp_path, ("default",))
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+        assert times(match) == (lead_s, lead_s + 8, 0, 8)
+    assert peaks[1] < peaks[0] + 4e6  # the further samples alone take 11.5 MB
 
 
 def test_info_counts_what_is_held(stocked):

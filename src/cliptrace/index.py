@@ -5,14 +5,13 @@ import math
 import tempfile
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from cliptrace import labels
+from cliptrace import batch, labels
 from cliptrace import methods as registry
 from cliptrace.duplicates import Duplicates, organise
 from cliptrace.errors import BatchError, MediaError, StoreError, UsageError
@@ -28,7 +27,6 @@ Progress: TypeAlias = Callable[[float], None]
 """Called, from any thread, with the share of a batch that is done."""
 
 SEGMENT_EVERY_S = 20
-FILES_AHEAD_PER_WORKER = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +128,7 @@ class Index:
             # Not waited for: it queues behind the files in hand, which must go on being committed.
             update: Future[Any] | None = None
             due = time.monotonic() + SEGMENT_EVERY_S
-            for outcome in self._run(items, start, commit, progress):
+            for outcome in batch.run(items, start, commit, self._pool.size, progress):
                 yield outcome
                 if time.monotonic() > due and (update is None or update.done()):
                     update = self._pool.submit("cliptrace.jobs:update_segments", str(self.path))
@@ -159,7 +157,7 @@ class Index:
             arguments = absolute(item.path), item.path, self.path, settings
             return self._pool.submit("cliptrace.jobs:search", *arguments, progress=report)
 
-        return self._run(find(paths), start, lambda _, outcome: outcome, progress)
+        return batch.run(find(paths), start, lambda _, done: done, self._pool.size, progress)
 
     def references(self, names: Paths | None = None) -> list[Reference]:
         """Everything in the index, oldest first, or what these names fit (see `remove`)."""
@@ -270,62 +268,13 @@ class Index:
         except MediaError as error:
             raise StoreError(f"cannot work on the index at {error}") from error
 
-    def _run(
-        self,
-        items: Sequence[Input | Outcome],
-        start: Callable[[Input, OnProgress], Future[Any] | Outcome],
-        finish: Callable[[Input, Any], Any],
-        progress: Progress | None,
-    ) -> Iterator[Outcome]:
-        """Work on files side by side and yield their outcomes in order."""
-        total = sum(item.size for item in items if isinstance(item, Input)) or 1
-        running: dict[str, float] = {}
-        finished, abandoned = 0, False
-        queue: deque[tuple[Input | Outcome, Future[Any] | Outcome]] = deque()
-
-        def reporter(item: Input) -> OnProgress:
-            def report(share: float) -> None:
-                if abandoned:
-                    raise CancelledError
-                running[item.path] = share * item.size
-                if progress:
-                    progress(min(1.0, (finished + sum(running.copy().values())) / total))
-
-            return report
-
-        def collect() -> Outcome:
-            nonlocal finished
-            item, work = queue.popleft()
-            if isinstance(item, Outcome):
-                return item
-            try:
-                return work if isinstance(work, Outcome) else finish(item, work.result())
-            except MediaError as error:
-                return item.refused(error)
-            finally:
-                reporter(item)(1.0)
-                finished += int(running.pop(item.path))
-
-        try:
-            for item in items:
-                queue.append(
-                    (item, start(item, reporter(item)) if isinstance(item, Input) else item)
-                )
-                if len(queue) > FILES_AHEAD_PER_WORKER * self._pool.size:
-                    yield collect()
-            while queue:
-                yield collect()
-        finally:
-            abandoned = True
-            for _, work in queue:
-                if isinstance(work, Future):
-                    work.cancel()
-
 
 def compare(queries: Paths, against: Paths, **options: Any) -> list[Match]:
     """Search files for copies of other files, with no index to keep."""
     with tempfile.TemporaryDirectory(prefix="cliptrace-") as folder, Index(folder) as index:
-        index.add(against, methods=[Options(**options).method])
+        outcomes = index.add(against, methods=[Options(**options).method])
+        if not any(outcome.reference for outcome in outcomes):
+            raise UsageError("there is no sound or picture to compare with")
         return index.search(queries, **options)
 
 

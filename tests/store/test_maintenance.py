@@ -170,6 +170,18 @@ def test_an_old_catalog_put_back_costs_no_fingerprint(stocked, tmp_path):
     assert stocked.verify(repair=True).recovered == (str(tmp_path / "later.wav"),)
 
 
+def test_a_writer_stops_when_a_repair_replaces_its_catalog(stocked, tmp_path):
+    songs = [excerpt(tmp_path / f"{seed}.wav", seed, 0, 2) for seed in (7, 8)]
+    adding = stocked.add_each(songs)
+    next(adding)
+    print_of(stocked, "mute.mkv", "keypoints").unlink()
+    stocked.verify(repair=True)
+    with pytest.raises(StoreError, match="replaced; try again"):
+        next(adding)
+    assert [outcome.status for outcome in stocked.add(songs)] == ["unchanged", "added"]
+    assert stocked.verify() == Verification(4)
+
+
 def test_a_newer_format_is_refused_by_name_and_never_repaired(stocked, fresh):
     with closing(sqlite3.connect(stocked.path / "catalog.sqlite")) as db:
         db.execute(f"PRAGMA user_version = {FORMAT + 1}")
@@ -210,7 +222,8 @@ def test_a_merge_unites_what_two_indexes_know_of_one_content(stocked, fresh, ori
     assert (film.methods, film.ignored) == (("crim-audio", "default"), ((0, 1), (2, 3)))
     assert film.tags == {"owner": "Ada", "year": "1999"}
     assert_keypoints_follow_their_thumbnails(fresh)
-    assert set(names(fresh.search(originals / "mute.mkv"))) == {"mute.mkv"}
+    spans = [match.reference_span for match in fresh.search(originals / "mute.mkv")]
+    assert spans == [pytest.approx(span, abs=0.25) for span in [(0, 2), (3, 8)]]
 
 
 def test_a_merge_carries_a_model_and_refuses_a_clash_before_writing(stocked, fresh, tmp_path):

@@ -233,11 +233,11 @@ class Catalog:
         with self.transaction():
             application = self.query("PRAGMA application_id")[0][0]
             version = self.query("PRAGMA user_version")[0][0]
-            tables = {name for (name,) in self.query("SELECT name FROM sqlite_schema")}
-            blank = not tables and not (self.folder / PRINTS).exists()
-        if blank or ((application, version) == (APPLICATION_ID, FORMAT) and "seals" not in tables):
+            empty = not self.query("SELECT 1 FROM sqlite_schema")
+            blank = empty and not (self.folder / PRINTS).exists()
+        if blank:
             with self.transaction(write=True):
-                for statement in SCHEMA.split(";") if blank else ():
+                for statement in SCHEMA.split(";"):
                     self.query(statement)
                 seals.create(self._db)
         elif application != APPLICATION_ID or version < 1:

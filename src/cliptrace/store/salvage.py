@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 from zlib import error as ZlibError
 
 from cliptrace.errors import DamageError, UsageError
+from cliptrace.match import Medium
 from cliptrace.media.info import MediaInfo
 from cliptrace.protocol import Kind
 from cliptrace.store import entries, kinds
@@ -149,7 +150,7 @@ def _whole(
 ) -> tuple[NewPrint, ...] | None:
     """One file per kind and track, in the order of a fresh `add`. None if any is missing."""
     assert entry.info is not None
-    placed: dict[tuple[str, int, int], NewPrint] = {}
+    placed: dict[tuple[Medium, int, int], NewPrint] = {}
     for order, kind in enumerate(wanted):
         own = {stored: about for stored, about in files.items() if stored.kind == kind.name}
         tracks = {(kind.medium, about["track"], order): stored for stored, about in own.items()}
