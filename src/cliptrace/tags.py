@@ -12,6 +12,7 @@ from cliptrace.errors import UsageError
 from cliptrace.evaluation.names import resolve
 from cliptrace.evaluation.tables import Numbers, Table, TableError, read_lines
 from cliptrace.index import Index
+from cliptrace.inputs import absolute
 from cliptrace.match import Span
 from cliptrace.store.catalog import Reference
 
@@ -57,16 +58,16 @@ class Annotation:
         for reference in references:
             spans = [] if self.clear_ignored else list(reference.ignored)
             for start, end in self.ignored:
-                if start < reference.seconds:
-                    spans.append(Span(start, min(end, reference.seconds)))
+                if start < round(reference.seconds, 3):
+                    spans.append(Span(start, min(end, round(reference.seconds, 3))))
                 else:
                     warnings.append(
                         f"{reference.path}: it ends at {reference.seconds:.1f} s, "
                         f"so there is nothing to ignore from {start:g} s on"
                     )
-            changed = self.ignored or self.clear_ignored
-            if changed or self.tags:
-                alike[_united(spans) if changed else None].append(reference)
+            same = (united := _united(spans)) == reference.ignored
+            if not same or any(reference.tags.get(key) != self.tags[key] for key in self.tags):
+                alike[None if same else united].append(reference)
         for ignored, group in alike.items():
             index.annotate(group, tags=self.tags, ignored=ignored)
         return warnings
@@ -83,6 +84,9 @@ class Sheet:
         lines = read_lines(path)
         header = Table(path, lines, [PATH], [PATH], ()).header
         keys = [name for name in header if name not in (PATH, IGNORE, "")]
+        if slip := next((key for key in keys if key.startswith((IGNORE, "never_match"))), None):
+            cause = f"the column {slip} would be a tag; ranges go in one column named {IGNORE}"
+            raise TableError(path, None, cause)
         table = Table(path, lines, [PATH, IGNORE, *keys], [PATH], ())
         if not table.rows or not (keys or IGNORE in header):
             raise TableError(path, None, f"it needs rows, and a tag or {IGNORE} beside {PATH}")
@@ -109,7 +113,7 @@ class Sheet:
         beside = {
             name: path
             for name in self.annotations
-            if (path := os.path.abspath(self.path.parent / name)) in by_path  # noqa: PTH100
+            if (path := absolute(str(self.path.parent / name))) in by_path
         }
         try:
             meant = beside | resolve(self.annotations.keys() - beside.keys(), by_path)

@@ -36,7 +36,7 @@ def serve(
         typer.Option(
             metavar="DIR",
             help="Where verdicts and uploads are kept.",
-            show_default="review/ in the index",
+            show_default="beside the index, as INDEX-review",
         ),
     ] = None,
     max_upload: Annotated[
@@ -70,6 +70,7 @@ def serve(
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}/"
         references = console.counted(service.index.info().references, "reference")
         console.say(f"Serving {references} from {index}. Ctrl-C stops.")
+        console.say(f"Data:   {service.data}")
         console.say(f"Review: {url}{f'#token={needed}' if needed != token else ''}")
         console.say(f"API:    {url}docs")
         with suppress(KeyboardInterrupt):

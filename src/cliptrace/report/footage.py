@@ -1,6 +1,5 @@
 """What can still be shown of a file. It decodes, so only worker processes import it."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +13,7 @@ from cliptrace import jobs
 from cliptrace.arrays import Bytes, Floats
 from cliptrace.audio.spectra import power_spectra
 from cliptrace.errors import MediaError
-from cliptrace.inputs import stamp_of
+from cliptrace.inputs import content_hash, stamp_of
 from cliptrace.match import Span
 from cliptrace.media import excerpts
 from cliptrace.media.sound import RATE
@@ -45,8 +44,6 @@ class Footage:
         self.path = next((p for p in reference.paths if self._holds(p, reference.size)), None)
         prints = self._library.prints(THUMBNAILS).values()
         self._print = next((p.id for p in prints if p.reference == reference.id), None)
-        if self.path and "video" in self.media and not reference.width:  # added for its sound
-            self._size = excerpts.shown_size(self.path)
 
     @property
     def has_picture(self) -> bool:
@@ -98,5 +95,4 @@ class Footage:
 
 @lru_cache(256)
 def _hash(path: str, stamp: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return content_hash(path)

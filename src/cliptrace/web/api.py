@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -57,8 +57,14 @@ _TAKES_FILE: dict[str, Any] = {
 @router.get("/info")
 def info(server: Server) -> schemas.Info:
     """What the index holds, and what the server accepts."""
-    limits = {"max_upload_bytes": server.limits.upload_bytes, "max_queue": server.limits.queue}
-    return schemas.Info.model_validate(asdict(server.index.info()) | limits)
+    references = server.index.references()
+    return schemas.Info(
+        references=len(references),
+        hours=sum(reference.seconds for reference in references) / 3600,
+        methods=sorted({name for reference in references for name in reference.methods}),
+        max_upload_bytes=server.limits.upload_bytes,
+        max_queue=server.limits.queue,
+    )
 
 
 @router.post("/search", **_TAKES_FILE)

@@ -108,8 +108,7 @@ class Info(BaseModel):
     """The index and the server's limits."""
 
     references: int
-    audio_hours: float
-    video_hours: float
+    hours: float
     methods: list[str]
     max_upload_bytes: int
     max_queue: int

@@ -4,6 +4,7 @@ import math
 import shutil
 import threading
 from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from cliptrace.errors import MediaError, UsageError
 from cliptrace.index import Index
-from cliptrace.inputs import Outcome
+from cliptrace.inputs import Outcome, absolute
 from cliptrace.match import Match, Span
 from cliptrace.options import Options
 from cliptrace.pool import Pool, usable_cores
@@ -41,7 +42,8 @@ class Service:
         self.index = Index(index, jobs=jobs)
         self.limits = limits
         Catalog(self.index.path, create=True).close()
-        data = data.absolute() if data else self.index.path / "review"
+        # Not inside the index, which is measured, verified and passed on as a whole.
+        self.data = data = Path(absolute(str(data)) if data else f"{absolute(str(index))}-review")
         self._media, self._scratch = data / "references", data / "cliptrace-scratch"
         self._lock = FileLock(data / "serve.lock", thread_local=False)
         with writing(data):
@@ -79,8 +81,9 @@ class Service:
 
     def add(self, job: Job, annotation: Annotation) -> Outcome:
         """Index an upload and keep it for playback, unless its content is at hand already."""
+        with closing(Catalog(self.index.path)) as catalog:
+            methods = catalog.methods() or ["default"]  # so that each still sees every reference
         path = Path(shutil.move(job.folder, self._media)) / job.name
-        methods = self.index.info().methods or ["default"]
         outcome = None
         try:
             for outcome in self.index.add_each(path, methods=methods, progress=job.report):

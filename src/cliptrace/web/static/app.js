@@ -67,7 +67,10 @@ addEventListener("keydown", (event) => {
   if (!(event.repeat && "cd".includes(key))) action(event); // a held key must not judge match after match
 });
 
-addEventListener("unhandledrejection", ({ reason }) => toast(reason.message));
+addEventListener("unhandledrejection", (event) => {
+  toast(event.reason.message);
+  if (event.reason.status) event.preventDefault(); // a refusal, not a fault of the page
+});
 
 refreshFiles();
 refreshLibrary();

@@ -42,7 +42,10 @@ export async function showResult({ id, name }) {
   if (mine !== turn) return;
   [job, figures] = fetched;
   $("#report").hidden = false;
-  $("#notice").textContent = "Nothing in this file comes from the library.";
+  $("#notice").textContent =
+    $("#count").textContent === "0"
+      ? "The library is empty. Add originals under Library, then drop this file again."
+      : "Nothing in this file comes from the library.";
   $("#notice").hidden = job.matches.length > 0;
   $("#result").hidden = job.matches.length === 0;
   // The server draws these, and escapes every name and tag in them.
