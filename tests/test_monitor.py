@@ -1,7 +1,9 @@
+import http.client
 import http.server
 import json
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -28,6 +30,11 @@ from cliptrace.store.catalog import Reference
 
 COMMAND = [sys.executable, "-m", "cliptrace", "monitor"]
 TS_PACKET = 188
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
 def seconds(sound, start, end):
@@ -351,6 +358,32 @@ def test_udp(programme):
     assert feed.zero is not None
 
 
+def test_rtsp(spots):
+    samples = (spots["plain"] * 32767).astype(">i2")
+    media = f"m=audio 0 RTP/AVP 96\r\na=rtpmap:96 L16/{RATE}/1\r\na=control:sound\r\n"
+    description = f"v=0\r\no=- 0 0 IN IP4 127.0.0.1\r\ns=Radio\r\nt=0 0\r\n{media}"
+
+    def answer(listener):
+        client = listener.accept()[0]
+        with suppress(ConnectionError), client, client.makefile("rb") as requests:
+            while method := requests.readline().partition(b" ")[0]:
+                turn = http.client.parse_headers(requests)["CSeq"]
+                body = description * (method == b"DESCRIBE")
+                head = f"RTSP/1.0 200 OK\r\nCSeq: {turn}\r\nContent-Length: {len(body)}\r\n"
+                head += "Session: 1\r\nTransport: RTP/AVP/TCP;interleaved=0-1\r\n"
+                client.sendall(f"{head}\r\n{body}".encode())
+                for n, part in enumerate(samples.reshape(-1, 441) if method == b"PLAY" else ()):
+                    rtp = struct.pack(">BBHII", 0x80, 96, n, 441 * n, 1) + part.tobytes()
+                    client.sendall(struct.pack(">cBH", b"$", 0, len(rtp)) + rtp)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, args=(listener,), daemon=True).start()
+        feed = Feed(f"rtsp://127.0.0.1:{listener.getsockname()[1]}/radio", ["audio"])
+        piece = next(item for item in feed if isinstance(item, Piece))
+    assert piece.block.std() == pytest.approx(spots["plain"][:RATE].std(), rel=0.1)
+    assert feed.zero is not None
+
+
 def test_a_url_that_never_connects_is_an_error_without_its_password(index):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -492,6 +525,16 @@ def test_a_drowned_middle_is_bridged_but_a_repeat_is_not():
 
 def test_a_range_that_never_matches_does_not_cut_a_spot_short():
     assert claim(1, 0, 6, length=10, ignored=(Span(6, 10),)).whole
+
+
+def test_the_seconds_of_an_ended_airing_go_to_no_other_place_in_a_loop():
+    airings = Airings()
+    assert [change for change, _ in airings.update([claim(1, 0, 30, length=30)], 40)] == [
+        "start",
+        "end",
+    ]
+    airings.forget(45)
+    assert not list(airings.update([claim(2, 12, 35, length=30)], 45, final=True))
 
 
 def test_a_start_that_comes_to_nothing_is_cancelled_and_forgotten():

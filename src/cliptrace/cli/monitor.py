@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+from contextlib import ExitStack
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -60,18 +61,31 @@ def monitor(
     from cliptrace.monitor import Monitor, Summary
 
     logging.basicConfig(format="warning: %(message)s")
-    events = Monitor(source, index, clock=start, media=media, profile=profile, give_up_s=give_up)
+    # A bar needs a known length, and would be torn by events on the same terminal.
+    with_bar = os.path.isfile(source) and not sys.stdout.isatty()  # noqa: PTH113 - never raises
+    with ExitStack() as stack:
+        progress = stack.enter_context(console.progress_bar("Monitoring")) if with_bar else None
+        events = Monitor(
+            source,
+            index,
+            clock=start,
+            media=media,
+            profile=profile,
+            give_up_s=give_up,
+            progress=progress,
+        )
 
-    def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # a second one does not wait
-        events.stop()
+        def stop(number: int, _: object) -> None:
+            signal.signal(number, signal.SIG_DFL)  # a second one does not wait
+            events.stop()
 
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, stop)
-    for event in events:
-        print(json.dumps(event.record()), flush=True)
-        if isinstance(event, Summary):
-            _show(event)
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, stop)
+        for event in events:
+            print(json.dumps(event.record()), flush=True)
+            if isinstance(event, Summary):
+                stack.close()
+                _show(event)
 
 
 def _parse_clock(text: str | None) -> datetime | Literal["now"] | None:

@@ -80,6 +80,8 @@ class Feed:
         self.name = self._address.name if self._address else os.fspath(source)
         self.zero: float | None = None
         """For a live stream, the Unix time at which second 0 of the feed arrived."""
+        self.stated_s = 0.0
+        """The length of a recording by its header, or 0."""
         self.damage: tuple[str, ...] = ()
         """What could not be read of a recording."""
 
@@ -127,12 +129,12 @@ class Feed:
     def _items(self) -> Generator[Item, None, None]:
         if self._address is None:
             with Reader(self.name, self._media) as reader:
-                self._expect_media(reader)
+                self._admit(reader)
                 yield from (Piece(*timed, 0.0, reader.position_s) for timed in reader)
                 self.damage = reader.info.damage
         elif self.name == STDIN:
             with LiveReader(self._address, self._media) as piped:
-                self._expect_media(piped)
+                self._admit(piped)
                 yield from self._pieces(piped, 0.0, live=self._live)
                 if piped.failure:
                     raise MediaError(self.name, f"it broke off ({piped.failure})")
@@ -146,7 +148,7 @@ class Feed:
         outage = ""
         while True:
             with reader:
-                self._expect_media(reader)
+                self._admit(reader)
                 try:
                     for item in self._pieces(reader, origin_s, live=not reader.finite):
                         if isinstance(item, Piece) and item.position_s > reached_s:
@@ -199,7 +201,7 @@ class Feed:
 
     def _resumes_at(self, last: LiveReader, new: LiveReader, origin_s: float) -> float:
         """Where a connection starts on the timeline of the one before, which began at origin_s."""
-        if (last.finite and new.finite) or _starts_alike(last, new):
+        if _starts_alike(last, new):
             return 0.0
         for mark, time_s in new.opening.items():
             # A packet that came more than once, as silence does, says nothing.
@@ -216,14 +218,15 @@ class Feed:
     def _behind_s(self, position_s: float) -> float:
         return 0.0 if self.zero is None else max(0.0, time.time() - self.zero - position_s)
 
-    def _expect_media(self, reader: Reader) -> None:
+    def _admit(self, reader: Reader) -> None:
         if not set(reader.media) & set(self._media):
             raise MediaError(self.name, f"it has no {' or '.join(self._media)}")
+        self.stated_s = reader.stated_s
 
 
 def _starts_alike(last: LiveReader, new: LiveReader) -> bool:
-    # All of a silence is one packet over and over.
-    return len(last.opening) > 2 and last.opening.keys() == new.opening.keys()
+    telling = new.finite or len(last.opening) > 2  # a silence is one packet over and over
+    return telling and last.opening.keys() == new.opening.keys()
 
 
 def _is_rerun(last: LiveReader, new: LiveReader) -> bool:

@@ -1,7 +1,6 @@
 """Open standard input, or a URL that the user names, as one connection."""
 
 import errno
-import math
 import re
 import ssl
 import zlib
@@ -79,6 +78,7 @@ class LiveReader(Reader):
         self.playlist = container.format.name == "hls"
         self.finite = self.stated_s > 0 or (not self.playlist and bool(container.size))
         """Whether it is a whole recording, which every connection reads from its start."""
+        self._splices |= not self.finite  # any sender may restart its clock
         self.stamped = self.playlist or container.format.name == "mpegts"
         """Whether timestamps carry on from one connection to the next, as a rule."""
         self.failure = ""
@@ -125,7 +125,10 @@ class LiveReader(Reader):
             cause = "not audio or video in a format that can be streamed"
             raise NotMediaError(self.path, cause) from None
         except av.FFmpegError as error:
-            raise MediaError(self.path, f"cannot connect ({_cause(error)})") from None
+            cause = _cause(error)
+            if cause == CLOSED and url.startswith(("https", "rtsps")):
+                cause += ", or the certificate is not trusted"
+            raise MediaError(self.path, f"cannot connect ({cause})") from None
 
     def _check_length(self, seconds: float) -> None:
         # Only a single step is limited, because all of it would be filled with silence.
@@ -157,12 +160,10 @@ class LiveReader(Reader):
     def _place(self, decoder: _Decoder, timestamp: int | None) -> float:
         if timestamp is not None and decoder.started:
             start_s = self._unspliced_s(decoder, timestamp)
-            if start_s > decoder.out.end_s + MIN_HOLE_S:
-                hole = Span(self.end_s, start_s)
-                if hole.seconds < (math.inf if not self._splices else self.longest_hole_s):
-                    if hole.seconds > MIN_HOLE_S:
-                        self.holes.append(hole)
-                    return start_s
+            if decoder.out.end_s + MIN_HOLE_S < start_s < self.end_s + self.longest_hole_s:
+                if start_s > self.end_s + MIN_HOLE_S:  # in all tracks
+                    self.holes.append(Span(self.end_s, start_s))
+                return start_s
         return super()._place(decoder, timestamp)
 
     def _unspliced_s(self, decoder: _Decoder, timestamp: int) -> float:

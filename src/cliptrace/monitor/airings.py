@@ -13,16 +13,17 @@ SETTLE_S = 7.0
 """By this long after a copy, every track has been searched past it."""
 MEMORY_S = 10.0
 """Claims are kept this long after their end, and longer while an airing needs them."""
+ENDED_S = 300.0
+"""An airing that has ended keeps other claims off its seconds for this much longer."""
 
 Change: TypeAlias = Literal["start", "end", "cancel"]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Airing:
     number: int
     claim: Claim
     also: tuple[Claim, ...] = ()
-    over: bool = False
     match: Match | None = None
     """As it was last told."""
 
@@ -35,15 +36,17 @@ class Airings:
         """The recent stretches that were not seen."""
         self.told_s = 0.0
         """What ends before this has been told already."""
-        self._recent: list[Airing] = []
+        self._running: list[Airing] = []
+        self._ended: list[Claim] = []
         self._numbers = count(1)
 
     def update(
         self, claims: Sequence[Claim], now_s: float, *, final: bool = False
     ) -> Iterator[tuple[Change, Airing]]:
         """Take all claims that are still remembered. With `final`, every airing ends."""
-        best = winners(claims)
-        unclaimed = list(self._recent)
+        # Once a copy is forgotten, another place in a reference that loops may claim its seconds.
+        best = [c for c in winners(claims) if c.covered_s(self._ended) <= c.span.seconds / 2]
+        unclaimed = list(self._running)
         for same_reference in True, False:
             for claim in list(best):
                 heirs = [a for a in unclaimed if _coincide(claim, a.claim, same_reference)]
@@ -51,28 +54,29 @@ class Airings:
                     best.remove(claim)
                     unclaimed.remove(heirs[0])
                     heirs[0].claim = claim
-        for claim in (claim for claim in best if claim.span.end > self.told_s):
-            self._recent.append(Airing(next(self._numbers), claim))
-            yield "start", self._recent[-1]
-        for airing in self._recent:
+        for claim in best:
+            if claim.span.end > self.told_s and not any(
+                _coincide(claim, c, True) for c in self._ended
+            ):
+                self._running.append(Airing(next(self._numbers), claim))
+                yield "start", self._running[-1]
+        for airing in list(self._running):
             claim = airing.claim
-            # A claim that weakens for a moment gets as long as a drowned one to come back.
-            due_s = claim.span.end + min(claim.missing_s[1], HOLD_S) + SETTLE_S
-            if not airing.over and (final or now_s > due_s):
-                airing.over = True
+            if final or now_s > claim.span.end + min(claim.missing_s[1], HOLD_S) + SETTLE_S:
+                self._running.remove(airing)
+                if airing in unclaimed:
+                    yield "cancel", airing
+                    continue
+                self._ended.append(claim)
                 airing.also = tuple(c for c in claims if _coincide(c, claim, same_reference=False))
-                yield "cancel" if airing in unclaimed else "end", airing
+                yield "end", airing
 
     def forget(self, now_s: float) -> float:
         """Drop what is old. Returns the time before which no claim is needed any more."""
-        before_s = min(
-            [now_s - MEMORY_S, *(a.claim.span.start for a in self._recent if not a.over)]
-        )
-        # A claim may outlive the one that beat it by a little.
-        gone = (a.claim.span.end + 2 * EDGE_S for a in self._recent if a.claim.span.end < before_s)
-        self.told_s = max([self.told_s, *gone])
-        self._recent = [a for a in self._recent if a.claim.span.end >= before_s]
-        self.gaps = [gap for gap in self.gaps if gap.end >= before_s - EDGE_S]
+        before_s = min([now_s - MEMORY_S, *(airing.claim.span.start for airing in self._running)])
+        self.told_s = max(self.told_s, before_s - ENDED_S)
+        self._ended = [claim for claim in self._ended if claim.span.end >= before_s - ENDED_S]
+        self.gaps = [gap for gap in self.gaps if gap.end >= before_s - ENDED_S]
         return before_s
 
     def flaws(self, claim: Claim) -> tuple[bool, bool]:

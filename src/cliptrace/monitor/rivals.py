@@ -44,6 +44,14 @@ class Claim:
     def whole(self) -> bool:
         return max(self.missing_s) <= EDGE_S
 
+    def covered_s(self, others: Iterable["Claim"]) -> float:
+        """How many of its seconds the others claim, in all of its media."""
+        total_s, at_s = 0.0, self.span.start
+        for span in sorted(other.span for other in others if _media(other) >= _media(self)):
+            total_s += max(0.0, span.overlap(Span(at_s, self.span.end)))
+            at_s = max(at_s, span.end)
+        return total_s
+
     def within(self, other: "Claim") -> bool:
         shared = max(0.0, self.span.overlap(other.span))
         return self.span.seconds - shared <= min(EDGE_S, self.span.seconds / 2)
@@ -69,8 +77,7 @@ def winners(contest: Sequence[Claim]) -> list[Claim]:
     standing = sorted(contest, key=lambda claim: claim.hit.score)
     for claim in list(standing):
         # A song that plays under several spots in a row is longer than each of them.
-        parts = [c for c in standing if c is not claim and c.whole and _media(c) >= _media(claim)]
-        covered_s = _covered_s(claim.span, [part.span for part in parts])
+        covered_s = claim.covered_s(c for c in standing if c is not claim and c.whole)
         if not claim.whole and covered_s > max(claim.span.seconds - EDGE_S, claim.span.seconds / 2):
             standing.remove(claim)
     for claim in list(standing):
@@ -118,14 +125,6 @@ def _support(claim: Claim, media: set[str], span: Span) -> float:
 def _sampled(evidence: Evidence, times: Array) -> Array:
     edges = np.linspace(*evidence.query_span, len(evidence.values) + 1)
     return np.pad(evidence.values, 1)[edges.searchsorted(times)]
-
-
-def _covered_s(span: Span, parts: Iterable[Span]) -> float:
-    total, at_s = 0.0, span.start
-    for part in sorted(parts):
-        total += max(0.0, part.overlap(Span(at_s, span.end)))
-        at_s = max(at_s, part.end)
-    return total
 
 
 def _continues(first: Hit, second: Hit, reference_s: float, gaps: Sequence[Span]) -> bool:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from cliptrace import jobs
 from cliptrace.errors import CliptraceError, UsageError
+from cliptrace.index import Progress
 from cliptrace.match import Hit, Medium, Span
 from cliptrace.media.feed import Drop, Feed, Loss, Piece
 from cliptrace.media.live import STALL_S
@@ -46,6 +47,7 @@ class Monitor:
         profile: Profile = "nofa",
         stall_s: float = STALL_S,
         give_up_s: float | None = None,
+        progress: Progress | None = None,
     ) -> None:
         if not 0 < stall_s < math.inf or not (give_up_s is None or give_up_s >= 0):
             raise UsageError("the times to wait for a source must be positive")
@@ -56,6 +58,7 @@ class Monitor:
         wanted: tuple[Medium, ...] = (media,) if media else ("audio", "video")
         self._feed = Feed(source, wanted, stall_s=stall_s, give_up_s=give_up_s, live=clock == "now")
         self._clock = None if clock == "now" else clock
+        self._progress = progress
         self._tracks, self._airings = Tracks(), Airings()
         self._carried: list[Hit] = []
         """The hits of earlier connections."""
@@ -88,10 +91,8 @@ class Monitor:
         self._end_tracks()
         yield from self._end_airings()
         if self._outage and self._feed.zero is not None:
-            cause, since = self._outage
-            yield self._gap(
-                Loss(Span(self.position_s, self.position_s + time.time() - since), cause)
-            )
+            now_s = max(self.position_s, time.time() - self._feed.zero)
+            yield self._gap(Loss(Span(self.position_s, now_s), self._outage[0]))
         totals = tuple(sorted(self._totals.values(), key=lambda total: total.reference))
         yield Summary(self._feed.name, self.position_s, self._zero, self._gaps, self._gap_s, totals)
         if failure:
@@ -104,6 +105,8 @@ class Monitor:
                 self.position_s = max(self.position_s, item.position_s)
                 if abs(item.position_s - refreshed_s) >= REFRESH_S:
                     self._library, refreshed_s = self._snapshot(), item.position_s
+                    if self._progress and self._feed.stated_s:
+                        self._progress(min(1.0, self.position_s / self._feed.stated_s))
                 if self._tracks.push(item, self._library):
                     yield from self._review()
                     self._forget()
