@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cliptrace.arrays import Array, Floats, Rows
+from cliptrace.arrays import Array, Bools, Floats, Rows
 from cliptrace.audio.spectra import power_spectra
 from cliptrace.jit import kernel
 
@@ -19,9 +19,14 @@ CONTEXT_TICKS = 96
 """A peak depends on no sound further away than this."""
 # Just above the rounding noise of 16-bit samples, so that dither and silence look alike.
 POWER_FLOOR = 1e-7
+TONE_TICKS, TONE_CHANGE = 8, 1e-4
+"""In a tone, less than this share of the power changes in this time. Its faint ripples and
+rounding errors are the same in every file that holds it, and would match."""
 REACH_TICKS, REACH_BINS = 3, 3
 MIN_HEIGHT = 0.5
-TIERS = np.array([18, 28, 38, 60, 90, 112])
+LOUDNESS_SHARE = 0.2
+"""Peaks rank by their height plus this share of their log power: loud ones outlast noise."""
+TIERS = np.array([12, 28, 35, 60, 90, 112])
 """A peak is in tier i if fewer than TIERS[i] stronger ones lie in the second around it."""
 
 PEAK = np.dtype([("tick", "<u4"), ("frequency", "<u2"), ("tier", "u1")])
@@ -30,8 +35,9 @@ _WINDOW = np.hanning(SIZE + 1)[:-1].astype(np.float32)
 
 
 def spectrogram(samples: Floats) -> Floats:
-    """Log power of 8 kHz sound, shape (ticks, bins)."""
+    """Log power of 8 kHz sound, shape (ticks, bins). Steady tones come out as silence."""
     power = power_spectra(samples, _WINDOW, HOP)
+    power[_unchanging(power)] = 0
     power += np.float32(POWER_FLOOR)
     return np.log(power, out=power)
 
@@ -41,12 +47,12 @@ def flatten(log_power: Floats) -> Floats:
 
     What is left does not depend on gain, equalisation or compression.
     """
-    return _flatten(log_power, BAND_BINS, STEADY_TICKS, STEADY_SHARE)
+    return _flatten(log_power)
 
 
 def find_peaks(flat: Floats, log_power: Floats, tiers: int) -> Rows:
     """The local maxima in the strongest `tiers` tiers, in order of tick and frequency."""
-    ticks, frequencies, heights = _maxima(flat, log_power, REACH_TICKS, REACH_BINS, MIN_HEIGHT)
+    ticks, frequencies, heights = _maxima(flat, log_power)
     tier = TIERS.searchsorted(_ranks(ticks, heights, RANK_TICKS), "right")
     kept = tier < tiers
     peaks = np.empty(kept.sum(), PEAK)
@@ -55,65 +61,87 @@ def find_peaks(flat: Floats, log_power: Floats, tiers: int) -> Rows:
 
 
 @kernel
-def _flatten(log_power: Floats, band: int, steady: int, share: float) -> Floats:
+def _unchanging(power: Floats) -> Bools:
+    steady = np.zeros(len(power), np.bool_)
+    for t in range(len(power) - TONE_TICKS):
+        now, later = power[t, LOW_BIN:], power[t + TONE_TICKS, LOW_BIN:]
+        total = common = np.float32(0)
+        for f in range(HIGH_BIN - LOW_BIN):
+            total += now[f] + later[f]
+            common += np.sqrt(now[f] * later[f])
+        if total - 2 * common < TONE_CHANGE * total:
+            steady[t : t + TONE_TICKS + 1] = True
+    return steady
+
+
+@kernel
+def _flatten(log_power: Floats) -> Floats:
     ticks, bins = log_power.shape
-    inner = bins - 2 * band
-    relief = np.zeros((ticks, bins), np.float32)
-    for t in range(ticks):
-        row, out = log_power[t], relief[t, band : bins - band]
-        for d in range(2 * band + 1):
-            shifted = row[d:]
+    inner, kept = bins - 2 * BAND_BINS, 2 * STEADY_TICKS + 2
+    recent, total = np.zeros((kept, inner), np.float32), np.zeros(inner, np.float32)
+    flat = np.zeros_like(log_power)
+    for ahead in range(ticks + STEADY_TICKS):
+        new, old = recent[ahead % kept], recent[(ahead + 1) % kept]
+        if ahead < ticks:
+            row = log_power[ahead]
             for f in range(inner):
-                out[f] += shifted[f]
-        centre = row[band:]
+                band = np.float32(0)
+                for d in range(2 * BAND_BINS + 1):
+                    band += row[f + d]
+                new[f] = row[f + BAND_BINS] - band * np.float32(1 / (2 * BAND_BINS + 1))
+        else:
+            new[:] = 0
         for f in range(inner):
-            out[f] = centre[f] - out[f] * np.float32(1 / (2 * band + 1))
-    flat = np.empty_like(relief)
-    total = np.zeros(bins, np.float32)
-    for t in range(-steady, ticks):
-        if t + steady < ticks:
-            total += relief[t + steady]
-        if t - steady > 0:
-            total -= relief[t - steady - 1]
-        if t >= 0:
-            scale = np.float32(share / (min(ticks, t + steady + 1) - max(0, t - steady)))
-            for f in range(bins):
-                flat[t, f] = relief[t, f] - scale * total[f]
+            total[f] += new[f] - old[f]
+        if ahead >= STEADY_TICKS:
+            t = ahead - STEADY_TICKS
+            share = np.float32(STEADY_SHARE / (min(ticks, ahead + 1) - max(0, t - STEADY_TICKS)))
+            relief, out = recent[t % kept], flat[t, BAND_BINS:]
+            for f in range(inner):
+                out[f] = relief[f] - share * total[f]
     return flat
 
 
 @kernel
-def _maxima(
-    flat: Floats, log_power: Floats, reach_ticks: int, reach_bins: int, least: float
-) -> tuple[Array, Array, Floats]:
+def _maxima(flat: Floats, log_power: Floats) -> tuple[Array, Array, Floats]:
     count, bins = flat.shape
-    room = (count // (reach_ticks + 1) + 1) * (bins // (reach_bins + 1) + 1)
+    room = (count // (REACH_TICKS + 1) + 1) * (bins // (REACH_BINS + 1) + 1)
     ticks, frequencies = np.empty(room, np.int32), np.empty(room, np.int32)
     heights = np.empty(room, np.float32)
     width = HIGH_BIN - LOW_BIN
-    column, best = np.empty(bins, np.float32), np.empty(width, np.float32)
+    column, tops = np.empty(bins, np.float32), np.empty(width, np.int32)
+    places, around = np.empty(width + 1, np.int64), column[LOW_BIN - REACH_BINS :]
     n = 0
     for t in range(count):
-        column[:] = least
-        for u in range(max(0, t - reach_ticks), min(count, t + reach_ticks + 1)):
-            other = flat[u]
+        column[:] = MIN_HEIGHT
+        for d in range(1, REACH_TICKS + 1):
+            before, here, after = flat[max(0, t - d)], flat[t], flat[min(count - 1, t + d)]
             for f in range(bins):
-                column[f] = other[f] if other[f] > column[f] else column[f]
-        best[:] = least
-        for d in range(-reach_bins, reach_bins + 1):
-            other = column[LOW_BIN + d :]
-            for f in range(width):
-                best[f] = other[f] if other[f] > best[f] else best[f]
+                column[f] = _larger(_larger(before[f], after[f]), _larger(here[f], column[f]))
         row = flat[t, LOW_BIN:]
         for i in range(width):
-            if row[i] == best[i] and n < room:
-                f = LOW_BIN + i
-                left, top, right = log_power[t, f - 1], log_power[t, f], log_power[t, f + 1]
-                shift = 0.5 * (right - left) / max(2 * top - left - right, 1e-3)
-                ticks[n], heights[n] = t, row[i]
-                frequencies[n] = round(SUB_BINS * (f + min(0.7, max(-0.7, shift))))
-                n += 1
+            best = around[i]
+            for d in range(1, 2 * REACH_BINS + 1):
+                best = _larger(best, around[i + d])
+            tops[i] = row[i] == best
+        found = 0
+        for i in range(width):
+            places[found] = i
+            found += tops[i]
+        for k in range(min(found, room - n)):
+            f = LOW_BIN + places[k]
+            left, top, right = log_power[t, f - 1], log_power[t, f], log_power[t, f + 1]
+            shift = 0.5 * (right - left) / max(2 * top - left - right, 1e-3)
+            ticks[n], heights[n] = t, flat[t, f] + LOUDNESS_SHARE * top
+            frequencies[n] = int(SUB_BINS * (f + min(0.7, max(-0.7, shift))) + 0.5)
+            n += 1
     return ticks[:n], frequencies[:n], heights[:n]
+
+
+@kernel
+def _larger(a: np.float32, b: np.float32) -> np.float32:
+    """Unlike max, this has no rule for NaN, and so vectorises."""
+    return a if a > b else b
 
 
 @kernel
@@ -125,8 +153,8 @@ def _ranks(ticks: Array, heights: Floats, reach: int) -> Array:
             low += 1
         while high < len(ticks) and ticks[high] <= ticks[i] + reach:
             high += 1
-        near, own, stronger = heights[low:high], heights[i], np.int32(0)
+        near, own, stronger = heights[low:high], heights[i], np.float32(0)
         for j in range(len(near)):
-            stronger = np.int32(stronger + np.int32(near[j] > own))
+            stronger += np.float32(1) if near[j] > own else np.float32(0)
         ranks[i] = stronger
     return ranks

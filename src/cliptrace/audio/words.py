@@ -20,10 +20,12 @@ GAP_STEP = 3
 
 STEPS_PER_OCTAVE = 48
 """The unit of pitch in a triplet's payload."""
-RATIO_STEPS = 40
+RATIO_STEPS = 54
+"""Per octave. A peak's partners lie within one octave of it."""
 TIME_STEPS = 5
 BAND_STEPS = 24
 MIN_SPAN = 10
+BANDS = 255 // BAND_STEPS + 1
 MAX_CHANGE = 1.27
 """The largest ratio of pitch or speed that is looked for."""
 
@@ -36,7 +38,7 @@ class Density(NamedTuple):
 
 
 STORED_PAIRS, QUERY_PAIRS = Density(3, 3), Density(6, 15)
-STORED_TRIPLETS, QUERY_TRIPLETS = Density(1, 3), Density(2, 6)
+STORED_TRIPLETS, QUERY_TRIPLETS = Density(1, 4), Density(2, 10)
 
 
 def stored_pairs(peaks: Rows) -> Words:
@@ -91,10 +93,11 @@ def _pairs(ticks: Ints, frequencies: Ints, partners: int, probe: bool) -> tuple[
 def _triplets(
     ticks: Ints, frequencies: Ints, partners: int, probe: bool
 ) -> tuple[Ints, Ints, Array]:
-    octaves = np.log2(frequencies / (8 * 2.0 ** (1 / 3) * SUB_BINS))
+    octaves = np.log2(frequencies / (10 * SUB_BINS))
     reach = STEPS_PER_OCTAVE * np.log2(MAX_CHANGE) if probe else 0.0
-    keys = np.empty(len(ticks) * partners * partners // 2 * (12 if probe else 1), np.int64)
+    keys = np.empty(len(ticks) * partners * partners // 2 * (3 if probe else 1), np.int64)
     starts, payload = np.empty_like(keys), np.empty(len(keys), np.uint16)
+    steps = 2 * RATIO_STEPS + 1
     near, ratios = np.empty(partners, np.int64), np.empty(partners)
     n = 0
     for i in range(len(ticks)):
@@ -102,7 +105,7 @@ def _triplets(
         for j in range(i + 1, len(ticks)):
             if ticks[j] - ticks[i] > MAX_GAP or found == partners:
                 break
-            if ticks[j] - ticks[i] >= MIN_SPAN // 2 and abs(octaves[j] - octaves[i]) < 0.98:
+            if ticks[j] - ticks[i] >= MIN_SPAN // 2 and abs(octaves[j] - octaves[i]) < 1:
                 near[found] = ticks[j] - ticks[i]
                 ratios[found] = (octaves[j] - octaves[i] + 1) * RATIO_STEPS + 0.5
                 found += 1
@@ -115,28 +118,10 @@ def _triplets(
                     continue
                 # Partners are ordered by frequency: two that sound together may swap in time.
                 lower, upper = (a, b) if ratios[a] < ratios[b] else (b, a)
-                order = TIME_STEPS * (1 + (near[upper] - near[lower]) / span)
-                timing = min(2 * TIME_STEPS, int(order + 0.5))
-                for variant in range(4 if probe else 1):
-                    x, y, z = int(ratios[lower]), int(ratios[upper]), timing
-                    if variant == 1:
-                        x = _other_step(ratios[lower], 0.25)
-                    elif variant == 2:
-                        y = _other_step(ratios[upper], 0.25)
-                    elif variant == 3:
-                        z = _other_step(order + 0.5, 0.25)
-                    if variant and (x, y, z) == (int(ratios[lower]), int(ratios[upper]), timing):
-                        continue
-                    shape = (x * (2 * RATIO_STEPS + 2) + y) * (2 * TIME_STEPS + 2) + max(0, z)
-                    for band in range(low // BAND_STEPS, high // BAND_STEPS + 1):
-                        keys[n], starts[n] = shape << 4 | band, ticks[i]
-                        payload[n] = pitch << 8 | span
-                        n += 1
+                timing = int(TIME_STEPS * (1 + (near[upper] - near[lower]) / span) + 0.5)
+                shape = (int(ratios[lower]) * steps + int(ratios[upper])) * (2 * TIME_STEPS + 1)
+                for band in range(low // BAND_STEPS, high // BAND_STEPS + 1):
+                    keys[n], starts[n] = (shape + timing) * BANDS + band, ticks[i]
+                    payload[n] = pitch << 8 | span
+                    n += 1
     return keys[:n], starts[:n], payload[:n]
-
-
-@kernel
-def _other_step(value: float, margin: float) -> int:
-    """The neighbouring whole step if the value is within `margin` of it, else its own."""
-    own = int(value)
-    return own - 1 if value - own < margin else own + 1 if value - own > 1 - margin else own

@@ -195,7 +195,11 @@ class InvertedFile:
         payload = np.concatenate(payloads) if payloads else np.empty(0, np.uint64)
         for start, stop in self._hidden:
             kept = (positions < start) | (positions >= stop)
-            probes, positions, payload = probes[kept], positions[kept], payload[kept[: len(payload)]]
+            probes, positions, payload = (
+                probes[kept],
+                positions[kept],
+                payload[kept[: len(payload)]],
+            )
         return Postings(probes, positions, payload, lengths)
 
     def locate(self, positions: Ints) -> tuple[Ints, Ints]:

@@ -1,7 +1,7 @@
 """Follow alignments from one window of a query to the next, and cut them into copies."""
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -20,6 +20,7 @@ QUERY_START, QUERY_END, REFERENCE_START, REFERENCE_END, SUPPORT = range(5)
 
 # What a better alignment with the same reference leaves over must be this long to be a copy.
 MIN_LEFTOVER_S = 1.5
+TIE_SHARE = 0.02
 
 
 @dataclass(slots=True)
@@ -33,6 +34,8 @@ class Trace(Generic[State]):
     """What the medium needs to test this alignment again."""
     earlier: list[Doubles] = field(default_factory=list)
     """Cells from earlier windows."""
+    rank: int = 0
+    """How many alignments with this fingerprint the window's votes put before this one."""
     echoes: list[float] = field(default_factory=list)
     """Shifts in the reference that fit about as well."""
 
@@ -60,7 +63,7 @@ class Trace(Generic[State]):
         self.earlier, self.cells = history, self.cells[first:]
 
     def part(self, cells: Doubles) -> "Trace[State]":
-        return Trace(self.reference, self.print_id, cells, self.state)
+        return Trace(self.reference, self.print_id, cells, self.state, rank=self.rank)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +98,10 @@ class Tracker(Generic[State]):
         """Take one window's traces. Earlier windows keep their say up to `core_s`."""
         before, self.open = self.open, []
         waiting = dict(enumerate(before))
+        ranks: Counter[int] = Counter()
         for trace in traces:
+            trace.rank = ranks[trace.print_id]
+            ranks[trace.print_id] += 1
             middles = trace.cells[:, REFERENCE_START : REFERENCE_END + 1].mean(axis=1)
             for span in ignored(trace.reference):
                 trace.cells[(middles >= span.start) & (middles <= span.end), SUPPORT] = -np.inf
@@ -173,9 +179,13 @@ class Tracker(Generic[State]):
         apart_s = abs(a.reference_time(query_s) - b.reference_time(query_s))
         return a.print_id == b.print_id and apart_s <= self.rules.tolerance_s
 
+    def _merit(self, stretch: Trace[State]) -> float:
+        """Exact repeats of a loop verify alike. The votes see finer, so they break the tie."""
+        return self.rules.score(stretch.cells) * (1 - TIE_SHARE * min(1, stretch.rank))
+
     def _resolve(self, stretches: list[Trace[State]]) -> list[Trace[State]]:
         order = count()
-        heap = [(-self.rules.score(s.cells), next(order), s) for s in stretches]
+        heap = [(-self._merit(s), next(order), s.part(s.cells)) for s in stretches]
         heapq.heapify(heap)
         chosen: list[Trace[State]] = []
         spans = np.empty((0, 2))
@@ -184,16 +194,17 @@ class Tracker(Generic[State]):
             start_s, end_s = stretch.query_span
             middles = stretch.cells[:, QUERY_START : QUERY_END + 1].mean(axis=1)
             near = np.flatnonzero((spans[:, 0] < end_s + 1) & (spans[:, 1] > start_s - 1))
-            taken = ((middles > spans[near, :1]) & (middles < spans[near, 1:])).any(axis=0)
-            if taken.mean() > 0.8 and -cost > 0.8 * self.rules.score(chosen[near[0]].cells):
-                shift = stretch.reference_time(start_s) - chosen[near[0]].reference_time(start_s)
-                chosen[near[0]].echoes.append(shift)
-            if taken.any():
+            inside = (middles > spans[near, :1]) & (middles < spans[near, 1:])
+            if (taken := inside.any(axis=0)).any():
+                owner = chosen[near[inside.sum(axis=1).argmax()]]
+                if taken.mean() > 0.8 and -cost > 0.8 * self._merit(owner):
+                    shift = stretch.reference_time(start_s) - owner.reference_time(start_s)
+                    owner.echoes.append(shift)
                 cells = stretch.cells.copy()
                 cells[taken, SUPPORT] = -np.inf
                 for rest in self._stretches(stretch.part(cells)):
                     if rest.query_span.seconds >= min(MIN_LEFTOVER_S, (end_s - start_s) / 2):
-                        heapq.heappush(heap, (-self.rules.score(rest.cells), next(order), rest))
+                        heapq.heappush(heap, (-self._merit(rest), next(order), rest))
                 continue
             for i in near:
                 left, right = sorted((chosen[i], stretch), key=lambda trace: trace.query_span)

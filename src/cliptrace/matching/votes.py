@@ -1,5 +1,6 @@
 """Hough voting: find the cells, such as (reference, offset), on which votes pile up."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,11 @@ def strongest(cells: Ints, ticks: Array, weights: Floats, decay: float, count: i
         best = np.argpartition(-heights, count)[:count]
     best = best[np.lexsort((last[best], -heights[best]))]
     return Piles(heights[best], first[best].astype(np.int64), last[best].astype(np.int64))
+
+
+def budget(base: int, postings: int) -> int:
+    """How much of an index a query may read: tenfold for an index two hundred times larger."""
+    return round(base * math.pow(min(200.0, max(1.0, postings / 2e6)), 0.43))
 
 
 def rarity(lengths: Ints, postings: int) -> Floats:

@@ -1,7 +1,6 @@
 """Keypoints as 64-bit codes, and the words that the inverted file holds for them."""
 
 from collections.abc import Mapping
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
@@ -39,16 +38,20 @@ class Coded(NamedTuple):
     """Masks of the bits of each word that are most likely to be wrong."""
 
 
-def shipped_model() -> dict[str, Array]:
-    with files("cliptrace").joinpath("data/codes.npz").open("rb") as file:
-        return dict(np.load(file))
-
-
 class Coder:
     def __init__(self, model: Mapping[str, Array]) -> None:
         projection = model["projection"].astype(np.float32)
         self._projections = np.stack([projection, projection[keypoints.MIRROR]])
         self._medians = model["medians"]
+
+    def recall(self, rows: Rows) -> Coded:
+        """Stored keypoints as a query. Which bits were in doubt is lost, so the weakest are."""
+        # Training is symmetric, so mirroring either keeps a projection or negates it.
+        negated = (self._projections[0] * self._projections[1]).sum(axis=0) < 0
+        mirror = np.packbits(negated, bitorder="little").view("<u8")
+        codes = np.stack([rows["code"], rows["code"] ^ mirror])
+        doubt = ((1 << DOUBTFUL_BITS) - 1) << (KEY_BITS - DOUBTFUL_BITS)
+        return Coded(rows, codes, np.full(codes.shape, doubt, np.uint64))
 
     def code(self, view: Bytes, tick: int, count: int, *, query: bool) -> Coded:
         frames, descriptors = keypoints.detect(view, count, turns=1 + query)

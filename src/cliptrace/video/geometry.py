@@ -91,7 +91,8 @@ def _consensus(query: Doubles, reference: Doubles) -> tuple[Doubles, int, Bools]
     for seed in range(n):
         if best_inliers[seed] and tried > 2:
             continue
-        if (tried := tried + 1) > HYPOTHESES:
+        tried += 1
+        if tried > HYPOTHESES:
             break
         inliers[:] = False
         inliers[seed] = True

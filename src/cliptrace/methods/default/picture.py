@@ -1,7 +1,7 @@
 """The default search of pictures."""
 
 from collections import Counter, deque
-from itertools import islice
+from itertools import starmap
 
 import cv2
 import numpy as np
@@ -14,9 +14,9 @@ from cliptrace.media.picture import Picture
 from cliptrace.methods.default import picture_evidence as evidence
 from cliptrace.methods.default import picture_proposals as proposals
 from cliptrace.methods.default.picture_prints import KEYPOINTS, THUMBNAILS, VIEW, KeyFrames
-from cliptrace.methods.default.picture_proposals import KeyFrame
+from cliptrace.methods.default.picture_proposals import KeyFrame, Proposal
 from cliptrace.methods.default.picture_verifier import Pose, Verifier
-from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner
+from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner, try_until
 from cliptrace.protocol import Library
 from cliptrace.video import codes, geometry, insets
 from cliptrace.video.thumbnails import RATE, sized
@@ -27,7 +27,7 @@ SMALL_PIXELS, WHOLE_PIXELS, LARGE_PIXELS = 160 * 90, 300 * 169, 480 * 270
 KEY_TICKS, STILL_TICKS = 7, 21
 WHOLE_KEYPOINTS, BOX_KEYPOINTS = 240, 110
 BOXES = 2
-PROPOSALS, PROPOSALS_PER_SECOND = 24, 1.0
+FAILURES, FAILURES_PER_SECOND = 20, 0.7
 
 
 class PictureScanner(WindowScanner[Pose]):
@@ -71,16 +71,19 @@ class PictureScanner(WindowScanner[Pose]):
         for trace in self.tracker.open:
             if trace.print_id in thumbnails:
                 verifier.follow(thumbnails[trace.print_id], trace.state)
-        # A track's thumbnails are stored right before its keypoints.
-        unexplained = (
-            (proposal, thumbnails[proposal.print_id - 1])
-            for proposal in proposals.propose(self._seen, library)
-            if not verifier.explains(proposal.print_id - 1, proposal.start, proposal.stop)
-        )
-        allowance = PROPOSALS + round(PROPOSALS_PER_SECOND * len(window.items) / RATE)
-        for proposal, stored in islice(unexplained, allowance):
-            if placement := proposals.place(proposal, self._seen, library):
-                verifier.test(stored, placement)
+
+        def test(rank: int, proposal: Proposal) -> bool:
+            # A track's thumbnails are stored right before its keypoints.
+            stored = thumbnails[proposal.print_id - 1]
+            if verifier.explains(stored.id, proposal.start, proposal.stop):
+                return True
+            # In fast motion only frames that nearly coincide give a true geometry, so the
+            # likeliest proposals try many.
+            placement = proposals.place(proposal, self._seen, 16 if rank < 6 else 3, library)
+            return placement is not None and verifier.test(stored, placement)
+
+        allowance = FAILURES + FAILURES_PER_SECOND * len(window.items) / RATE
+        try_until(allowance, starmap(test, enumerate(proposals.propose(self._seen, library))))
         end = window.start + len(window.items)
         self._update(verifier.traces, window.core.start / RATE, end / RATE)
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from cliptrace.arrays import Bytes, Floats, Rows
+from cliptrace.data import shipped
 from cliptrace.media.picture import Picture
 from cliptrace.protocol import Kind, Lexicon, Model
 from cliptrace.video import codes, keypoints, thumbnails
@@ -102,6 +104,6 @@ KEYPOINTS = Kind(
         "scales": f"{keypoints.LEVELS} per octave from {keypoints.BASE_SIGMA}",
         "patch": f"{keypoints.PATCH} steps of {keypoints.PATCH_STEP} sigma",
     },
-    codes.shipped_model,
+    partial(shipped, "codes"),
 )
 CODES = Lexicon("codes", 1, KEYPOINTS, codes.KEY_BITS, codes.stored_words, 4)

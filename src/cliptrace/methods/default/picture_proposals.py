@@ -15,14 +15,13 @@ from cliptrace.video import codes, geometry
 from cliptrace.video.codes import Coded, bit_count
 from cliptrace.video.insets import Box
 
-BUDGET = 200_000
-"""Postings read per key frame."""
+BUDGET = 40_000
+"""Postings read per key frame, in a small index; see `votes.budget`."""
 MAX_SIGNATURE_ERRORS = 7
 MAX_CODE_ERRORS = 15
 REPEAT_ERRORS = 8
 DECAY = 0.01
 PILES, RIVALS_PER_PRINT = 1000, 3
-SAMPLED_FRAMES = 3
 MIN_SPOTS = 3
 
 
@@ -95,7 +94,7 @@ def propose(key_frames: Sequence[KeyFrame], library: Library) -> Iterator[Propos
         for name in ("codes", "doubts", "payloads")
     )
     keys, owners, flips = codes.probes(asked, doubts)
-    found = index.lookup(keys, BUDGET * len(key_frames), 1 + flips)
+    found = index.lookup(keys, votes.budget(BUDGET * len(key_frames), index.size), 1 + flips)
     if not len(found.probes):
         return
     cells, weights, voters, places = _votes(
@@ -106,20 +105,23 @@ def propose(key_frames: Sequence[KeyFrame], library: Library) -> Iterator[Propos
     ids, stored_ticks = index.locate(places[piles.last])
     starts, stops = times[piles.first], times[piles.last]
     columns = ids, stored_ticks - stops, voters[piles.last] % 2 == 1, starts, stops
-    chosen: dict[int, list[Proposal]] = defaultdict(list)
+    chosen: dict[tuple[int, bool], list[Proposal]] = defaultdict(list)
     for values in zip(*(column.tolist() for column in columns), strict=True):
         new = Proposal(*values)
-        rivals = [o for o in chosen[new.print_id] if o.start <= new.stop and new.start <= o.stop]
-        twin = any(abs(o.offset - new.offset) < 8 and o.mirrored == new.mirrored for o in rivals)
+        alike = chosen[new.print_id, new.mirrored]
+        rivals = [old for old in alike if old.start <= new.stop and new.start <= old.stop]
+        twin = any(abs(old.offset - new.offset) < 8 for old in rivals)
         if new.print_id >= 0 and not twin and len(rivals) < RIVALS_PER_PRINT:
-            chosen[new.print_id].append(new)
+            alike.append(new)
             yield new
 
 
-def place(proposal: Proposal, key_frames: Sequence[KeyFrame], library: Library) -> Placement | None:
-    """Match all keypoints of a few frames by their whole codes, and fit a geometry to them."""
+def place(
+    proposal: Proposal, key_frames: Sequence[KeyFrame], samples: int, library: Library
+) -> Placement | None:
+    """Match all keypoints of some frames by their whole codes, and fit a geometry to them."""
     within = [frame for frame in key_frames if proposal.start <= frame.tick <= proposal.stop]
-    sampled = {(len(within) - 1) * i // (SAMPLED_FRAMES - 1) for i in range(SAMPLED_FRAMES)}
+    sampled = {(len(within) - 1) * i // (samples - 1) for i in range(samples)}
     parts = []
     for frame in (within[i] for i in sorted(sampled)):
         tick = frame.tick + proposal.offset

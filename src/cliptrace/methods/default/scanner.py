@@ -19,6 +19,14 @@ MARGIN_S = 4.0
 EVIDENCE_STEPS = 200
 
 
+def try_until(failures: float, outcomes: Iterable[bool]) -> None:
+    """Only failures use up the allowance, so no number of real copies can crowd one out."""
+    for found in outcomes:
+        failures -= not found
+        if failures <= 0:
+            return
+
+
 class WindowScanner(ABC, Generic[State]):
     """Searches one track. `library` may be replaced by a newer snapshot between blocks."""
 
@@ -56,8 +64,9 @@ class WindowScanner(ABC, Generic[State]):
 
     def _hit(self, copy: Trace[State]) -> Hit:
         support = copy.cells[:, SUPPORT]
-        steps = np.array_split(support, min(EVIDENCE_STEPS, -(-len(support) // 4)))
-        values = tuple(round(float(step.mean()), 2) for step in steps)
+        steps = min(EVIDENCE_STEPS, -(-len(support) // 4))
+        edges = np.arange(steps + 1) * len(support) // steps
+        values = tuple((np.add.reduceat(support, edges[:-1]) / np.diff(edges)).round(2).tolist())
         return Hit(
             copy.reference,
             copy.query_span,

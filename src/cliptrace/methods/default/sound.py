@@ -7,10 +7,13 @@ from cliptrace.match import Edits
 from cliptrace.matching.traces import Trace
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.methods.default import sound_proposals as proposals
-from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner
+from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner, try_until
 from cliptrace.methods.default.sound_prints import PAIRS, PEAKS, TRIPLETS
 from cliptrace.methods.default.sound_verifier import RULES, Verifier
 from cliptrace.protocol import Library
+
+FAILURES, FAILURES_PER_SECOND = 6, 0.25
+"""For triplets. A proposal from pairs costs a quarter as much to test."""
 
 
 class SoundScanner(WindowScanner[Warp]):
@@ -43,10 +46,11 @@ class SoundScanner(WindowScanner[Warp]):
         for trace in self.tracker.open:
             if trace.print_id in self.library.prints(PEAKS):
                 verifier.follow(trace.print_id, trace.state)
-        for proposal in proposals.from_pairs(found, len(flat), self.library.inverted(PAIRS)):
-            verifier.test(proposal, rough=False)
-        for proposal in proposals.from_triplets(found, len(flat), self.library.inverted(TRIPLETS)):
-            verifier.test(proposal, rough=True)
+        allowance = FAILURES + FAILURES_PER_SECOND * len(flat) / peaks.RATE
+        exact = proposals.from_pairs(found, len(flat), self.library.inverted(PAIRS))
+        try_until(4 * allowance, (verifier.test(proposal, rough=False) for proposal in exact))
+        rough = proposals.from_triplets(found, len(flat), self.library.inverted(TRIPLETS))
+        try_until(allowance, (verifier.test(proposal, rough=True) for proposal in rough))
         core = window.core.start // self._items_per_tick
         self._update(verifier.traces, core / peaks.RATE, (origin + len(flat)) / peaks.RATE)
 

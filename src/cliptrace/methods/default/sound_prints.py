@@ -45,6 +45,8 @@ PEAKS = Kind(
         "bins": f"{peaks.LOW_BIN} to {peaks.HIGH_BIN}, in steps of 1/{peaks.SUB_BINS}",
         "flattening": f"{peaks.BAND_BINS} bins, {peaks.STEADY_SHARE} of {peaks.STEADY_TICKS} ticks",
         "maxima": f"{peaks.REACH_TICKS} ticks, {peaks.REACH_BINS} bins, over {peaks.MIN_HEIGHT}",
+        "tones": f"under {peaks.TONE_CHANGE} of change in {peaks.TONE_TICKS} ticks",
+        "loudness": peaks.LOUDNESS_SHARE,
         "tiers": str(peaks.TIERS[:STORED_TIERS].tolist()),
     },
 )

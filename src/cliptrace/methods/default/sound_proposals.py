@@ -13,13 +13,12 @@ from cliptrace.jit import kernel
 from cliptrace.matching import votes
 from cliptrace.matching.inverted import InvertedFile
 
-PAIR_BUDGET, TRIPLET_BUDGET = 800, 250
-"""Postings read per tick of query."""
-PAIR_DECAY, TRIPLET_DECAY = 0.008, 0.008
+PAIR_BUDGET, TRIPLET_BUDGET = 250, 280
+"""Postings read per tick of query, in a small index; see `votes.budget`."""
+PAIR_DECAY, TRIPLET_DECAY = 0.008, 0.003
 PAIR_STEP = 4
 """Ticks of offset per cell."""
-PILES = 300
-PAIR_PROPOSALS, TRIPLET_PROPOSALS = 12, 12
+PILES = 600
 RIVALS_PER_PRINT = 4
 SPEED_STEP = 0.06
 PITCH_STEP = 2.5
@@ -35,10 +34,10 @@ class Proposal(NamedTuple):
     stop: int
 
 
-def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal]:
+def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposal]:
     """Alignments at the reference's own speed and pitch."""
     asked = words.query_pairs(peaks)
-    found = index.lookup(asked.keys, PAIR_BUDGET * ticks)
+    found = index.lookup(asked.keys, votes.budget(PAIR_BUDGET * ticks, index.size))
     weights = votes.rarity(found.lengths, index.size)
     cells, times, weights = _pair_votes(found.probes, found.positions, asked.ticks, weights)
     piles = votes.strongest(cells, times, weights, PAIR_DECAY, PILES)
@@ -48,15 +47,15 @@ def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal]:
         Proposal(print_id, Warp(float(stop), float(place)), start, stop)
         for print_id, place, start, stop in zip(*(c.tolist() for c in columns), strict=True)
     )
-    return _varied(proposals, PAIR_PROPOSALS)
+    return _varied(proposals)
 
 
-def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal]:
+def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposal]:
     """Alignments at any speed and pitch, good to a few percent."""
     asked = words.query_triplets(peaks)
-    found = index.lookup(asked.keys, TRIPLET_BUDGET * ticks)
+    found = index.lookup(asked.keys, votes.budget(TRIPLET_BUDGET * ticks, index.size))
     if not len(found.probes):
-        return []
+        return iter(())
     cells, sources, speeds = _triplet_votes(
         found.probes, found.positions, found.payload, asked.ticks, asked.payload
     )
@@ -75,26 +74,23 @@ def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> list[Proposal
             *(column.tolist() for column in columns), strict=True
         )
     )
-    return _varied(proposals, TRIPLET_PROPOSALS)
+    return _varied(proposals)
 
 
-def _varied(proposals: Iterator[Proposal], count: int) -> list[Proposal]:
-    """The first few, without twins, and without letting a repetitive reference take all places."""
-    chosen: list[Proposal] = []
+def _varied(proposals: Iterator[Proposal]) -> Iterator[Proposal]:
+    """Without twins, and without letting a repetitive reference take all the first places."""
     by_print: dict[int, list[Proposal]] = defaultdict(list)
     for new in proposals:
         rivals = [o for o in by_print[new.print_id] if o.start <= new.stop and new.start <= o.stop]
         twin = any(
             abs(old.warp.to_reference(new.warp.query) - new.warp.reference) < 24
             and abs(old.warp.pitch / new.warp.pitch - 1) < 0.04
+            and abs(old.warp.speed / new.warp.speed - 1) < 1.5 * SPEED_STEP
             for old in rivals
         )
         if new.print_id >= 0 and not twin and len(rivals) < RIVALS_PER_PRINT:
             by_print[new.print_id].append(new)
-            chosen.append(new)
-            if len(chosen) == count:
-                break
-    return chosen
+            yield new
 
 
 @kernel

@@ -16,7 +16,7 @@ from cliptrace.protocol import Library
 
 WARPED = SUPPORT + 1
 LOCAL_TICKS = 100
-GATE = 5.5
+GATE, LIKELY = 5.5, 13.0
 WARP_COST = 5.0
 """What an alignment pays for the freedom to choose its speed and pitch."""
 DROWNED = 0.45
@@ -61,24 +61,25 @@ class Verifier:
         """Carry on with an alignment from the window before."""
         self._grow(print_id, warp._replace(query=warp.query - self._origin))
 
-    def test(self, proposal: Proposal, *, rough: bool) -> None:
-        """Look closely where the votes came from, and further only if that is promising."""
+    def test(self, proposal: Proposal, *, rough: bool) -> bool:
+        """Look where the votes came from, and further if that is promising. True for a copy."""
         print_id, warp = proposal.print_id, proposal.warp
         if self._is_known(print_id, warp, *((24, 0.04) if rough else (5, 0.02))):
-            return
+            return True
         stop = proposal.stop + LOCAL_TICKS
         start = max(proposal.start - LOCAL_TICKS, stop - 4 * LOCAL_TICKS)
         cells, stored = self._fetch(print_id, warp, start, stop)
         if rough:
             warp = warp.centred((start + stop) / 2)
             warp = self._surface.refine(
-                stored[stored["tier"] < 2], warp, _ROUGH_SPEEDS, _ROUGH_PITCHES
+                stored[stored["tier"] < 3], warp, _ROUGH_SPEEDS, _ROUGH_PITCHES
             )
         else:
             warp = self._surface.refine(stored, warp, _SAME, _SAME)
         total = self._fit(stored, warp, cells).total
         if total >= GATE - rough * WARP_COST / 2 and not self._is_known(print_id, warp, 3, 0.01):
             self._grow(print_id, warp)
+        return total >= LIKELY
 
     def _grow(self, print_id: int, warp: Warp) -> None:
         """Fit the warp to the stretch that matches, for as long as that helps."""

@@ -1,0 +1,132 @@
+"""Copies of pictures, from frames to rows."""
+
+import cv2
+import numpy as np
+import pytest
+from kit import inline_index
+
+from cliptrace import synthetic
+from cliptrace.media.encode import write_media
+
+FPS, SIZE = 10, (320, 180)
+
+
+def film(seed, seconds):
+    return np.array(list(synthetic.frames(seed, seconds, FPS, SIZE)))
+
+
+def branded(frames):
+    frames = frames.copy()
+    for frame in frames:
+        cv2.putText(frame, "NEWS 7", (205, 34), cv2.FONT_HERSHEY_DUPLEX, 0.9, (255, 255, 255), 2)
+    return frames
+
+
+def bars():
+    colours = [(1, 1, 1), (1, 1, 0), (0, 1, 1), (0, 1, 0), (1, 0, 1), (1, 0, 0), (0, 0, 1)]
+    card = cv2.resize(np.uint8([colours]) * 191, SIZE, interpolation=cv2.INTER_NEAREST)
+    card[120:135] = card[0, ::-1] * (np.arange(320) // 46 % 2 == 0)[:, None]
+    card[135:] = 10
+    card[135:, 57:114] = 255
+    return np.repeat(card[None], 6 * FPS, axis=0)
+
+
+BLACK = np.zeros((6 * FPS, 180, 320, 3), np.uint8)
+
+
+@pytest.fixture(scope="module")
+def films():
+    made = {"long": film(0, 45), "one": film(1, 14), "two": film(2, 14)}
+    made["slides"] = np.repeat(np.concatenate([film(20 + i, 0.1) for i in range(3)]), 40 * FPS, 0)
+    made["branded"] = branded(np.concatenate([film(3, 6), BLACK]))
+    made["leader"] = np.concatenate([bars(), BLACK])
+    return made
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory, films):
+    folder = tmp_path_factory.mktemp("picture")
+    with inline_index(folder / "index") as built:
+        built.add([write_media(folder / f"{k}.mkv", frames=v, fps=FPS) for k, v in films.items()])
+        yield built
+
+
+@pytest.fixture
+def search(index, tmp_path):
+    def run(*parts, fps=FPS):
+        frames = (frame for part in parts for frame in part)
+        return index.search(write_media(tmp_path / "q.mkv", frames=frames, fps=fps))
+
+    return run
+
+
+def rows(matches):
+    return [
+        (m.reference.rpartition("/")[2][:-4], *m.query_span, m.reference_span.start)
+        for m in matches
+    ]
+
+
+def about(*expected, within=0.21):
+    return [(name, *(pytest.approx(t, abs=within) for t in times)) for name, *times in expected]
+
+
+def test_a_copy_between_other_pictures(search, films):
+    found = search(film(90, 2), films["one"][30:90], film(91, 2))
+    assert rows(found) == about(("one", 2, 8, 3))
+    edits = found[0].edits
+    assert (found[0].media, edits.speed, edits.mirrored) == ("video", 1, False)
+    np.testing.assert_allclose(edits.corners, [(0, 0), (1, 0), (1, 1), (0, 1)], atol=0.02)
+
+
+def test_a_mirrored_inset_is_located(search, films):
+    query = film(92, 6)
+    query[:, 27:99, 160:288] = [
+        cv2.resize(f[:, ::-1], (128, 72), interpolation=cv2.INTER_AREA)
+        for f in films["two"][40:100]
+    ]
+    found = search(query)
+    assert rows(found) == about(("two", 0, 6, 4))
+    assert (found[0].edits.mirrored, found[0].edits.speed) == (True, 1)
+    corners = [(0.9, 0.15), (0.5, 0.15), (0.5, 0.55), (0.9, 0.55)]
+    np.testing.assert_allclose(found[0].edits.corners, corners, atol=0.02)
+
+
+@pytest.mark.parametrize("degrees", [12, -90])
+def test_rotation_is_measured(search, films, degrees):
+    turn = cv2.getRotationMatrix2D((160, 90), -degrees, 1)
+    found = search([cv2.warpAffine(frame, turn, SIZE) for frame in films["one"][:50]])
+    assert rows(found) == about(("one", 0, 5, 0))
+    assert found[0].edits.rotation == pytest.approx(degrees, abs=1.5)
+
+
+def test_a_vertical_crop_that_pans_is_one_row(search, films):
+    found = search([frame[:, x : x + 120] for x, frame in enumerate(films["two"][:120], 30)])
+    assert rows(found) == about(("two", 0, 12, 0), within=0.5)
+
+
+@pytest.mark.parametrize("fps", [8, 12.5])
+def test_speed_is_measured(search, films, fps):
+    found = search(films["one"], fps=fps)
+    assert rows(found) == about(("one", 0, 140 / fps, 0))
+    assert found[0].edits.speed == pytest.approx(fps / FPS, abs=0.011)
+
+
+def test_repeats_and_cuts_give_their_pieces(search, films):
+    found = search(films["one"][:40], films["one"][:40], films["one"][70:])
+    assert rows(found) == about(("one", 0, 4, 0), ("one", 4, 8, 0), ("one", 8, 15, 7))
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("long", 45), ("slides", 120)])
+def test_a_long_copy_is_one_row(search, films, name, seconds):
+    assert rows(search(film(93, 3), films[name])) == about((name, 3, 3 + seconds, 0))
+
+
+def test_a_still_is_found_and_has_no_speed(search, films):
+    (found,) = search(films["slides"][450:500])
+    assert found.edits.speed is None
+    assert 40 <= found.reference_span.start <= 75
+
+
+def test_black_bars_and_a_shared_logo_are_no_evidence(search):
+    assert search(bars(), BLACK, branded(film(94, 6)), branded(BLACK)) == []

@@ -1,0 +1,127 @@
+"""Copies of sound, from samples to rows."""
+
+import numpy as np
+import pytest
+import scipy.signal
+from kit import inline_index
+
+from cliptrace import jobs, synthetic
+from cliptrace.media.encode import write_media
+from cliptrace.methods.default import METHOD, SoundScanner
+
+RATE = 8000
+LOOP = np.tile(synthetic.music(50, 8, RATE), 14)
+SONGS = {f"song{seed}": synthetic.music(seed, 100 if seed == 0 else 20, RATE) for seed in range(6)}
+SONGS["loop"] = LOOP
+SONGS["medley"] = np.concatenate([synthetic.music(60, 5, RATE), SONGS["song5"][: 8 * RATE]])
+SONGS["tone"] = np.float32(0.3 * np.sin(np.arange(20 * RATE) * 2 * np.pi * 997 / RATE))
+SONGS["silence"] = np.zeros(20 * RATE, np.float32)
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sound")
+    with inline_index(folder / "index") as built:
+        built.add([write_media(folder / f"{k}.wav", sound=v, rate=RATE) for k, v in SONGS.items()])
+        yield built
+
+
+@pytest.fixture
+def search(index, tmp_path):
+    def run(*parts):
+        return index.search(write_media(tmp_path / "q.wav", sound=np.concatenate(parts), rate=RATE))
+
+    return run
+
+
+def part(name, start, end):
+    return SONGS[name][round(start * RATE) : round(end * RATE)]
+
+
+def other(seconds, seed=99):
+    return synthetic.music(seed, seconds, RATE)
+
+
+def rows(matches):
+    return [
+        (m.reference.rpartition("/")[2][:-4], *m.query_span, m.reference_span.start)
+        for m in matches
+    ]
+
+
+def about(*expected, within=0.3):
+    return [(name, *(pytest.approx(t, abs=within) for t in times)) for name, *times in expected]
+
+
+def test_a_copy_between_other_sound(search):
+    found = search(other(4.3), part("song1", 5, 11), other(3))
+    assert rows(found) == about(("song1", 4.3, 10.3, 5), within=0.15)
+    assert (found[0].media, found[0].edits.speed, found[0].edits.pitch) == ("audio", 1, 1)
+
+
+@pytest.mark.parametrize("speed", [0.8, 0.97, 1.25])
+def test_another_speed_under_speech(search, speed):
+    copy = scipy.signal.resample(part("song3", 2, 14), round(12 * RATE / speed))
+    found = search(copy + synthetic.speech(1, 20, RATE)[: len(copy)] / 2)
+    assert rows(found) == about(("song3", 0, 12 / speed, 2), within=0.5)
+    assert found[0].edits.speed == pytest.approx(speed, abs=0.004)
+    assert found[0].edits.pitch == pytest.approx(speed, abs=0.004)
+
+
+def test_music_20_db_under_speech(search):
+    found = search(part("song3", 2, 17) / 10 + synthetic.speech(2, 15, RATE))
+    assert rows(found) == about(("song3", 0, 15, 2), within=0.6)
+
+
+def test_a_compilation_gives_a_row_per_clip(search):
+    clips = [(f"song{i % 5}", (i * 7) % 16) for i in range(20)]
+    found = search(*(part(name, start, start + 3) for name, start in clips))
+    assert rows(found) == about(
+        *((n, 3 * i, 3 * i + 3, s) for i, (n, s) in enumerate(clips)), within=0.4
+    )
+
+
+def test_back_to_back_gives_two_rows(search):
+    found = search(part("song1", 0, 6), part("song1", 0, 6))
+    assert rows(found) == about(("song1", 0, 6, 0), ("song1", 6, 12, 0))
+
+
+def test_a_cut_gives_its_pieces(search):
+    found = search(part("song1", 0, 7), part("song1", 9, 20))
+    assert rows(found) == about(("song1", 0, 7, 0), ("song1", 7, 18, 9))
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("song0", 100), ("loop", 112)])
+def test_a_long_copy_is_one_row(search, name, seconds):
+    assert rows(search(other(7), SONGS[name])) == about((name, 7, 7 + seconds, 0))
+
+
+def test_every_reference_with_the_passage_is_reported(search):
+    assert sorted(rows(search(part("song5", 1, 7)))) == about(
+        ("medley", 0, 6, 6), ("song5", 0, 6, 1)
+    )
+
+
+def test_unrelated_sound_tones_and_silence_match_nothing(search):
+    assert search(other(30), SONGS["tone"], SONGS["silence"], synthetic.speech(3, 20, RATE)) == []
+
+
+@pytest.mark.parametrize("lead", [11.37, 28, 61.5])
+def test_the_score_does_not_depend_on_the_place(search, lead):
+    (alone,), (inside,) = (
+        search(*parts)
+        for parts in ([part("song4", 3, 11)], [other(lead), part("song4", 3, 11), other(5)])
+    )
+    assert inside.score == pytest.approx(alone.score, rel=0.07)
+
+
+def test_hits_do_not_depend_on_the_blocks(index):
+    query = np.concatenate([other(25), part("song0", 10, 40)])
+    results = []
+    for blocks in 1, 7, 500:
+        scanner = SoundScanner(jobs.snapshot(index.path, METHOD.kinds, METHOD.lexicons))
+        for block in np.array_split(query, blocks):
+            scanner.push(block)
+        results.append(scanner.finish())
+    assert max(hit.query_span.seconds for hit in results[0]) == pytest.approx(30, abs=0.3)
+    assert results[0] == results[1] == results[2]
