@@ -309,13 +309,13 @@ def test_a_full_disk_is_blamed_on_the_index_and_not_on_the_file(stocked, song, m
 
 
 def test_a_search_survives_the_removal_of_what_it_is_finding(stocked, originals, monkeypatch):
-    read = jobs._read
+    read = jobs.read_blocks
 
     def remove_then_read(*args):
         stocked.remove(originals / "film.mkv")
         return read(*args)
 
-    monkeypatch.setattr(jobs, "_read", remove_then_read)
+    monkeypatch.setattr(jobs, "read_blocks", remove_then_read)
     assert stocked.search(originals / "film.mkv") == []
 
 

@@ -158,3 +158,10 @@ def test_a_hit_beside_a_range_keeps_its_score():
     assert parts == [hit]
     _, (part,) = trimmed((0, 10.1))
     assert (part.reference_span, part.score) == ((10.1, 30), 100)
+
+
+def test_a_papers_method_honours_ranges_too(fresh, originals):
+    fresh.add(originals / "song.wav", methods=["crim-audio"])
+    fresh.annotate(fresh.references(), ignored=[(0, 4)])
+    (match,) = fresh.search(originals / "song.wav", method="crim-audio")
+    assert match.reference_span == pytest.approx((4, 8), abs=0.3)

@@ -1,5 +1,6 @@
 """Find copies in audio and video: which seconds came from which reference."""
 
+from cliptrace.duplicates import Duplicates
 from cliptrace.errors import (
     BatchError,
     CliptraceError,
@@ -20,6 +21,7 @@ __all__ = [
     "BatchError",
     "CliptraceError",
     "DamageError",
+    "Duplicates",
     "Edits",
     "Evidence",
     "Index",

@@ -16,7 +16,7 @@ MATCH_COLUMNS = (
 )
 REFERENCE_COLUMNS = (
     *("ref_id", "sha256", "seconds", "media", "width", "height", "size", "bit_rate"),
-    *("methods", "paths", "damage", "tags"),
+    *("methods", "paths", "damage", "tags", "ignored"),
 )
 
 
@@ -37,7 +37,7 @@ def reference_record(reference: Reference) -> Record:
     values = (
         *(reference.path, reference.sha256, round(reference.seconds, 3), "+".join(reference.media)),
         *(reference.width, reference.height, reference.size, round(reference.bit_rate)),
-        *(reference.methods, reference.paths, reference.damage, reference.tags),
+        *(reference.methods, reference.paths, reference.damage, reference.tags, reference.ignored),
     )
     return dict(zip(REFERENCE_COLUMNS, values, strict=True))
 
@@ -81,6 +81,17 @@ def write_json(records: Iterable[Record], file: IO[str]) -> None:
         file.write(separator + json.dumps(record))
         separator = ",\n"
     file.write("\n]\n")
+
+
+def clock(seconds: float) -> str:
+    """1:02.5 or 1:00:02.5."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    lead = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else str(minutes)
+    return f"{lead}:{tenths / 10:04.1f}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"
 
 
 def printable(text: str) -> str:

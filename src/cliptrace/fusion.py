@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from cliptrace.match import Hit, Span
 
-SYNC_S = 0.6
-"""Sound and picture this far out of step still belong together."""
+SYNC_S = 2.5
+"""Sound and picture this far out of step belong together: a slow scene fixes time no better."""
 PARTIAL_S = 10.0
 
 
@@ -38,7 +38,7 @@ def _joined(group: list[Hit], hit: Hit) -> list[Hit]:
     """The group with this hit, all on one line, or nothing if it does not belong."""
     for other in group:
         shorter = min(hit.query_span.seconds, other.query_span.seconds)
-        if hit.query_span.overlap(other.query_span) < shorter / 2:
+        if hit.query_span.overlap(other.query_span) < shorter / 3:
             continue
         starts, ends = zip(hit.query_span, other.query_span, strict=True)
         middle = (max(starts) + min(ends)) / 2

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cliptrace import methods
 from cliptrace.errors import MediaError, UsageError
+from cliptrace.ignoring import outside_ignored
 from cliptrace.inputs import Outcome, content_hash, stamp_of
 from cliptrace.match import Hit, Match, Medium
 from cliptrace.media.excerpts import shown_size
@@ -61,7 +62,7 @@ def fingerprint(path: str, folder: Path, incoming: Path, names: tuple[str, ...])
 
     with writing(folder):
         wanted = {kind.medium for kind in kinds}
-        info = _completed(path, _read(path, wanted, take), wanted, outputs)
+        info = _completed(path, read_blocks(path, wanted, take), wanted, outputs)
         if _hash_is_stale(path, status):
             raise MediaError(path, "it changed while it was being read")
         about = {"path": path, "sha256": sha256, "size": status.st_size, "info": asdict(info)}
@@ -109,9 +110,11 @@ def search(path: str, name: str, folder: Path, options: Options) -> Outcome:
         for scanner in scanners[track]:
             scanner.push(block)
 
-    info = _read(path, {detector.medium for detector in detectors}, take)
+    info = read_blocks(path, {detector.medium for detector in detectors}, take)
     hits = [hit for group in scanners.values() for scanner in group for hit in scanner.finish()]
-    hits = method.fuse(hits, library, options)
+    # Before fusion, so that a range lends no score; after it, since fusion can widen a hit.
+    hits = method.fuse(outside_ignored(hits, library.ignored), library, options)
+    hits = outside_ignored(hits, library.ignored)
     threshold = method.threshold(library, options)
     kept = [hit for hit in hits if options.weak or hit.score >= threshold]
     searched = {track.medium for track in scanners}
@@ -221,7 +224,7 @@ def _report(share: float) -> None:
 def _hash(path: str) -> tuple[str, os.stat_result]:
     try:
         status = Path(path).stat()
-        _read(path, (), lambda *_: None)  # refuse a disk image before hashing all of it
+        read_blocks(path, (), lambda *_: None)  # refuse a disk image before hashing all of it
         return content_hash(path), status
     except OSError as error:
         raise MediaError(path, error.strerror or "cannot be read") from error
@@ -235,7 +238,9 @@ def _hash_is_stale(path: str, before: os.stat_result) -> bool:
     return (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns)
 
 
-def _read(path: str, media: Collection[Medium], take: Callable[[Track, Block], None]) -> MediaInfo:
+def read_blocks(
+    path: str, media: Collection[Medium], take: Callable[[Track, Block], None]
+) -> MediaInfo:
     PULSE.waited_s = 0.0
     with Reader(path, media) as reader:
         for track, block in reader:

@@ -33,6 +33,12 @@ def test_other_alignments_stay_apart(other):
     assert [row[0] for row in fused(hit("audio", 0, 9), other)] == ["audio", "video"]
 
 
+def test_the_sound_corrects_the_time_of_a_slow_scene():
+    assert fused(hit("audio", 0, 9), hit("video", 0, 9, offset=11.5, score=20)) == [
+        ("audio+video", 0, 9, 10, 29)
+    ]
+
+
 def test_a_still_picture_follows_the_sound():
     still = hit("video", 0, 9, offset=50, score=20, speed=None)
     assert fused(hit("audio", 0, 9), still) == [("audio+video", 0, 9, 10, 29)]

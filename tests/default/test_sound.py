@@ -102,6 +102,10 @@ def test_every_reference_with_the_passage_is_reported(search):
     )
 
 
+def test_a_moment_in_common_is_no_copy(search):
+    assert search(other(4), part("song1", 5, 6.2), other(4, 98)) == []
+
+
 def test_unrelated_sound_tones_and_silence_match_nothing(search):
     assert search(other(30), SONGS["tone"], SONGS["silence"], synthetic.speech(3, 20, RATE)) == []
 

@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from cliptrace.cli import demo, evaluate, manage, search, simulate
+from cliptrace.cli import (
+    demo,
+    duplicates,
+    evaluate,
+    maintain,
+    manage,
+    monitor,
+    search,
+    serve,
+    simulate,
+    tag,
+    train,
+)
 from cliptrace.cli.console import complain
 from cliptrace.errors import CliptraceError, UsageError
 
@@ -23,7 +35,14 @@ app.command()(search.search)
 app.command("list")(manage.list_references)
 app.command()(manage.remove)
 app.command()(manage.info)
+app.command()(tag.tag)
+app.command()(maintain.verify)
+app.command()(maintain.merge)
+app.command()(duplicates.duplicates)
+app.command()(monitor.monitor)
+app.command()(serve.serve)
 app.command()(evaluate.evaluate)
+app.command()(train.train)
 app.command()(simulate.simulate)
 app.command()(demo.demo)
 

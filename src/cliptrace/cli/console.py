@@ -123,14 +123,3 @@ def write_table(headers: Sequence[str], rows: Iterable[Sequence[str]], file: IO[
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     Console(file=file, width=None if file.isatty() else 10_000).print(table)
-
-
-def clock(seconds: float) -> str:
-    """1:02.5 or 1:00:02.5."""
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    lead = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else str(minutes)
-    return f"{lead}:{tenths / 10:04.1f}"
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count} {one if count == 1 else many or one + 's'}"

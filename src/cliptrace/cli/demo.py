@@ -12,6 +12,7 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.search import write_matches
+from cliptrace.formats import clock, counted
 from cliptrace.index import Index
 from cliptrace.inputs import Outcome
 
@@ -39,9 +40,9 @@ def demo(
         truth = make_demo(folder)
         planted = {
             copy.query: [
-                "-".join(map(console.clock, copy.query_span)),
+                "-".join(map(clock, copy.query_span)),
                 copy.reference,
-                "-".join(map(console.clock, copy.reference_span)),
+                "-".join(map(clock, copy.reference_span)),
             ]
             for copy in truth.copies
         }
@@ -66,7 +67,7 @@ def demo(
     figures = report.overall
     print(
         f"\n{figures.copies - figures.misses} of {figures.copies} copies found, "
-        f"{console.counted(figures.false_alarms, 'false alarm')}.",
+        f"{counted(figures.false_alarms, 'false alarm')}.",
         flush=True,
     )
     if keep:

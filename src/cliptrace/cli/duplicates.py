@@ -14,7 +14,7 @@ from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption
 from cliptrace.cli.search import ProfileOption, ReportOption, check_report
 from cliptrace.duplicates import Duplicates
 from cliptrace.errors import UsageError
-from cliptrace.formats import MATCH_COLUMNS, match_record
+from cliptrace.formats import MATCH_COLUMNS, clock, counted, match_record
 from cliptrace.index import Index
 
 GROUP_HEADERS = "Group", "Role", "File", "Note"
@@ -87,10 +87,16 @@ def _write(found: Duplicates, format_: Format, file: IO[str]) -> None:
 
 def _report(found: Duplicates, library: Index, page: IO[str], profile: str) -> None:
     from cliptrace.report import Section, write_report
+    from cliptrace.report.figures import short_names
+
+    short = short_names(path for pair in found.pairs for path in (pair.a, pair.b))
+
+    def shortened(rows: Iterator[tuple[str, ...]]) -> list[list[str]]:
+        return [[short.get(cell, cell) for cell in row] for row in rows]
 
     sections = [
-        Section("What to keep", GROUP_HEADERS, list(_groups(found)), _summary(found)),
-        Section("Shared material", SHARED_HEADERS, list(_shared(found))),
+        Section("What to keep", GROUP_HEADERS, shortened(_groups(found)), _summary(found)),
+        Section("Shared material", SHARED_HEADERS, shortened(_shared(found))),
     ]
     with console.progress_bar("Writing the report") as progress:
         write_report(
@@ -116,7 +122,7 @@ def _shared(found: Duplicates) -> Iterator[tuple[str, ...]]:
     for pair in (pair for pair in found.pairs if pair.relation == "shared"):
         seconds = sum(match.query_span.seconds for match in pair.matches)
         media = ", ".join(sorted({match.media for match in pair.matches}))
-        yield pair.a, console.clock(seconds), pair.b, media
+        yield pair.a, clock(seconds), pair.b, media
 
 
 def _summary(found: Duplicates) -> str:
@@ -126,8 +132,8 @@ def _summary(found: Duplicates) -> str:
     copies = sum(group.duplicate_bytes for group in found.groups)
     excerpts = sum(group.excerpt_bytes for group in found.groups)
     return (
-        f"{console.counted(len(found.groups), 'group')}: {_size(copies)} in duplicates and "
-        f"{_size(excerpts)} in excerpts. {console.counted(shared, 'pair')} with only a part in "
+        f"{counted(len(found.groups), 'group')}: {_size(copies)} in duplicates and "
+        f"{_size(excerpts)} in excerpts. {counted(shared, 'pair')} with only a part in "
         "common. Nothing was deleted."
     )
 

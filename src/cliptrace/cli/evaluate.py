@@ -9,6 +9,7 @@ from cliptrace.cli import console
 from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption
 from cliptrace.cli.search import MediaOption, ProfileOption
 from cliptrace.errors import UsageError
+from cliptrace.formats import clock
 from cliptrace.index import Index
 
 if TYPE_CHECKING:
@@ -178,8 +179,8 @@ def _write_errors(report: "Report", queries: "dict[str, Query]", file: IO[str]) 
     rows = [
         [
             *(error, queries[copy.query].transform if copy.query in queries else ""),
-            *(copy.query, console.clock(copy.query_span.start)),
-            *(copy.reference, console.clock(copy.reference_span.start)),
+            *(copy.query, clock(copy.query_span.start)),
+            *(copy.reference, clock(copy.reference_span.start)),
             f"{copy.query_span.seconds:.1f}",
             f"{copy.score:g}" if copies is report.false_alarms else "",
         ]

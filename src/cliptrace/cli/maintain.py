@@ -7,7 +7,7 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.console import IndexOption
-from cliptrace.formats import printable
+from cliptrace.formats import counted, printable
 from cliptrace.index import Index
 
 
@@ -32,7 +32,7 @@ def verify(
     for label, lines in found.items():
         for line in lines:
             print(f"{label}: {printable(line)}")
-    references = console.counted(report.references, "reference")
+    references = counted(report.references, "reference")
     if not report.problems:
         console.say(f"The index is sound, with {references}.")
     elif not repair:

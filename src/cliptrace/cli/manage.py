@@ -17,7 +17,7 @@ from cliptrace.cli.console import (
     PathsArgument,
 )
 from cliptrace.cli.tag import IgnoreOption, SheetOption, TagOption, apply_sheet, warn
-from cliptrace.formats import REFERENCE_COLUMNS, reference_record, write_csv
+from cliptrace.formats import REFERENCE_COLUMNS, clock, counted, reference_record, write_csv
 from cliptrace.index import Index
 from cliptrace.methods import METHODS
 
@@ -81,19 +81,18 @@ def list_references(
         references = library.references()
     with console.opened(output) as file:
         if format_ is not Format.table:
-            records = ({**reference_record(r), "ignored": r.ignored} for r in references)
-            columns = list(dict.fromkeys([*REFERENCE_COLUMNS, "ignored"]))
-            console.write_records(records, columns, format_, file)
+            records = map(reference_record, references)
+            console.write_records(records, REFERENCE_COLUMNS, format_, file)
             return
         rows = [
             (
                 reference.sha256[:12],
-                console.clock(reference.seconds),
+                clock(reference.seconds),
                 "+".join(reference.media),
                 f"{reference.width}x{reference.height}" if reference.width else "",
                 path,
                 ", ".join(f"{key}={value}" for key, value in reference.tags.items()),
-                ", ".join("-".join(map(console.clock, span)) for span in reference.ignored),
+                ", ".join("-".join(map(clock, span)) for span in reference.ignored),
             )
             for reference in references
             for path in reference.paths
@@ -125,7 +124,7 @@ def remove(
     kept = [left[reference.id] for reference in touched if reference.id in left]
     for reference in kept:
         console.complain("note", f"the same content stays in the index as {reference.path}")
-    console.say(f"Removed {console.counted(len(touched) - len(kept), 'reference')}.")
+    console.say(f"Removed {counted(len(touched) - len(kept), 'reference')}.")
 
 
 def info(index: IndexOption, format_: FormatOption = Format.table) -> None:
@@ -146,8 +145,8 @@ def info(index: IndexOption, format_: FormatOption = Format.table) -> None:
         rows = [
             ("Format", str(summary.format)),
             ("References", str(summary.references)),
-            ("Sound", console.clock(summary.audio_hours * 3600)),
-            ("Picture", console.clock(summary.video_hours * 3600)),
+            ("Sound", clock(summary.audio_hours * 3600)),
+            ("Picture", clock(summary.video_hours * 3600)),
             ("Methods", ", ".join(summary.methods)),
             ("Segments", str(summary.segments)),
             ("Size", f"{summary.size / 1e6:.1f} MB"),

@@ -15,6 +15,7 @@ from cliptrace.cli import console
 from cliptrace.cli.console import IndexOption
 from cliptrace.cli.search import MediaOption, ProfileOption
 from cliptrace.errors import UsageError
+from cliptrace.formats import clock, counted
 
 if TYPE_CHECKING:
     from cliptrace.monitor import Summary
@@ -110,6 +111,6 @@ def _show(summary: "Summary") -> None:
     if rows:
         headers = "Reference", "Airings", "Seconds", "Cut short", "Interrupted", "Tags"
         console.write_table(headers, rows, sys.stderr)
-    found = console.counted(summary.airings, "airing") if rows else "No airings"
-    lost = f"; {console.counted(summary.gaps, 'gap')} lost {summary.gap_seconds:.1f} s"
-    console.say(f"{found} in {console.clock(summary.seconds)}{lost if summary.gaps else ''}.")
+    found = counted(summary.airings, "airing") if rows else "No airings"
+    lost = f"; {counted(summary.gaps, 'gap')} lost {summary.gap_seconds:.1f} s"
+    console.say(f"{found} in {clock(summary.seconds)}{lost if summary.gaps else ''}.")

@@ -14,7 +14,7 @@ import typer
 from cliptrace.cli import console
 from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption, PathsArgument
 from cliptrace.errors import MediaError, UsageError
-from cliptrace.formats import MATCH_COLUMNS, describe, match_record
+from cliptrace.formats import MATCH_COLUMNS, clock, counted, describe, match_record
 from cliptrace.index import Index
 from cliptrace.inputs import Outcome
 from cliptrace.match import Medium, Span
@@ -123,7 +123,7 @@ def search(
                 write_report(
                     page, matches, library, searched=searched, settings=settings, progress=progress
                 )
-    found = f"{console.counted(copies, 'copy', 'copies')} found" if copies else "No copies found"
+    found = f"{counted(copies, 'copy', 'copies')} found" if copies else "No copies found"
     console.say(f"{found}. Files: {tally}." if tally.counts["searched"] else f"Files: {tally}.")
     raise typer.Exit(int(tally.failed or bool(added.counts["failed"])))
 
@@ -162,4 +162,4 @@ def write_matches(outcomes: Iterable[Outcome], format_: Format, file: IO[str]) -
 
 
 def _range(span: Span) -> str:
-    return f"{console.clock(span.start)}-{console.clock(span.end)}"
+    return f"{clock(span.start)}-{clock(span.end)}"

@@ -13,6 +13,7 @@ import typer
 from cliptrace.cli import console
 from cliptrace.cli.console import IndexOption, JobsOption
 from cliptrace.errors import UsageError
+from cliptrace.formats import counted
 from cliptrace.web.limits import Limits
 
 _USUAL = Limits()
@@ -68,7 +69,7 @@ def serve(
         address, port = listener.getsockname()[:2]
         name = socket.gethostname() if address in ("0.0.0.0", "::") else host
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}/"
-        references = console.counted(service.index.info().references, "reference")
+        references = counted(service.index.info().references, "reference")
         console.say(f"Serving {references} from {index}. Ctrl-C stops.")
         console.say(f"Data:   {service.data}")
         console.say(f"Review: {url}{f'#token={needed}' if needed != token else ''}")

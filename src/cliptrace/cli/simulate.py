@@ -10,6 +10,7 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.console import JobsOption, PathsArgument
+from cliptrace.formats import counted
 from cliptrace.match import Media
 
 
@@ -95,8 +96,8 @@ def simulate(
     tally = console.Tally()
     deque(tally.watch(made.problems), maxlen=0)
     console.say(
-        f"Made {console.counted(len(made.truth.queries), 'query', 'queries')} with "
-        f"{console.counted(len(made.truth.copies), 'copy', 'copies')}. Next: "
+        f"Made {counted(len(made.truth.queries), 'query', 'queries')} with "
+        f"{counted(len(made.truth.copies), 'copy', 'copies')}. Next: "
         f"cliptrace evaluate {shlex.quote(str(output / 'truth.csv'))} --index DIR"
     )
     raise typer.Exit(int(bool(tally.counts["failed"])))

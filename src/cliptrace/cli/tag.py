@@ -9,6 +9,7 @@ import typer
 from cliptrace.cli import console
 from cliptrace.cli.console import IndexOption
 from cliptrace.errors import UsageError
+from cliptrace.formats import counted
 from cliptrace.index import Index
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def tag(
         if names:
             references = library.references(names)
             warn(annotation.apply(library, references))
-            console.say(f"Updated {console.counted(len(references), 'reference')}.")
+            console.say(f"Updated {counted(len(references), 'reference')}.")
         raise typer.Exit(int(rows is not None and not apply_sheet(rows, library)))
 
 
@@ -84,7 +85,7 @@ def apply_sheet(sheet: "Sheet", index: Index) -> bool:
     warn(warnings)
     for error in errors:
         console.complain("error", str(error))
-    updated = console.counted(len(sheet.annotations) - len(errors), "file")
+    updated = counted(len(sheet.annotations) - len(errors), "file")
     console.say(f"Updated {updated} from {sheet.path}.")
     return not errors
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from xml.etree.ElementTree import Element
 
-from cliptrace.cli.console import clock
-from cliptrace.formats import describe
+from cliptrace.formats import clock, describe
 from cliptrace.match import Match, Span
 from cliptrace.report.markup import tag
 

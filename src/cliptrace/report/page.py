@@ -11,8 +11,8 @@ from importlib.resources import files
 from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element
 
-from cliptrace.cli.console import clock, counted
 from cliptrace.errors import MediaError
+from cliptrace.formats import clock, counted
 from cliptrace.index import Index, Progress
 from cliptrace.inputs import Outcome
 from cliptrace.match import Match, Span

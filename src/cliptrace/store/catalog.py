@@ -208,9 +208,10 @@ class Catalog:
     def size(self) -> int:
         """Bytes in the whole folder."""
         total = 0
-        for path in self.folder.rglob("*"):
-            with suppress(FileNotFoundError):  # a writer is at work
-                total += path.stat().st_size if path.is_file() else 0
+        for folder, _, names in os.walk(self.folder):
+            for name in names:
+                with suppress(FileNotFoundError):  # a writer is at work
+                    total += Path(folder, name).stat().st_size
         return total
 
     def _first(self, sql: str, *parameters: object) -> Reference | None:

@@ -59,7 +59,7 @@ class Reference(BaseModel):
 
     @classmethod
     def of(cls, reference: catalog.Reference) -> Self:
-        return cls.model_validate({**reference_record(reference), "ignored": reference.ignored})
+        return cls.model_validate(reference_record(reference))
 
 
 class References(BaseModel):

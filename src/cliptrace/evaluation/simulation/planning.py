@@ -79,7 +79,7 @@ def simulate(
         raise UsageError(f"give the shortest length, then the longest, from 1 to {MAX_COPY_S} s")
     if each < 1 or seed < 0 or side < 32:
         raise UsageError("`each` must be at least 1, `seed` at least 0 and `side` at least 32")
-    groups, out = [as_list(group) for group in (paths, filler, speech)], Path(folder)
+    groups, out = [as_list(group) for group in (paths, filler, speech)], Path(as_list(folder)[0])
     _check_folder(out, groups[0])
     with closing(Pool(jobs)) as pool:
         (references, others, voices), problems = survey(pool, groups)

@@ -19,6 +19,8 @@ LOCAL_TICKS = 100
 GATE, LIKELY = 5.5, 13.0
 WARP_COST = 5.0
 """What an alignment pays for the freedom to choose its speed and pitch."""
+EFFECT_S = 2.0
+"""Less than this in common is likelier a stock sound effect than a copy, and counts less."""
 DROWNED = 0.45
 """The share of a copy's blocks that are expected to be drowned out."""
 
@@ -33,7 +35,8 @@ _ROUGH_SPEEDS, _ROUGH_PITCHES = _factors(4, 0.0125), _factors(6, 0.005)
 
 
 def score(cells: Doubles) -> float:
-    return float(cells[:, SUPPORT].sum() - WARP_COST * cells[:, WARPED].max())
+    share = min(1.0, len(cells) * CELL_TICKS / RATE / EFFECT_S) ** 2
+    return float(share * cells[:, SUPPORT].sum() - WARP_COST * cells[:, WARPED].max())
 
 
 RULES = Rules(drop=12.0, tolerance_s=0.1, least_support=1.0, least=5.0, score=score)
