@@ -216,6 +216,8 @@ def run(arguments):
             pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
             memory.append((events[-1]["position"], pages * os.sysconf("SC_PAGESIZE") / 1e6))
     usage = os.wait4(process.pid, 0)[2]
+    if not memory:
+        sys.exit("the monitor told of no airing")
     (work / "events.json").write_text(json.dumps(events, indent=1))
     report(truth, events)
     seconds, cpu_s = events[-1]["seconds"], usage.ru_utime + usage.ru_stime
