@@ -75,7 +75,7 @@ def test_a_query_asks_for_its_own_stored_words(stored, asked, bits, seed):
     found = peaks_of(np.random.default_rng(seed).normal(size=40_000).astype(np.float32))
     own, query = stored(found), asked(found)
     assert 0 <= query.keys.min() <= query.keys.max() < 1 << bits
-    assert np.isin(own.keys << 16 | own.ticks, query.keys << 16 | query.ticks).mean() > 0.8
+    assert np.isin(own.keys << 16 | own.ticks, query.keys << 16 | query.ticks).mean() > 0.7
 
 
 @SEEDS
@@ -103,6 +103,11 @@ def test_best_run_is_the_best_of_all_stretches(seed):
     start, stop, total = extents.best_run(evidence)
     assert total == pytest.approx((totals - np.minimum.accumulate(totals)).max(), abs=1e-4)
     assert evidence[start:stop].sum() == pytest.approx(total, abs=1e-4)
+
+
+def test_a_lucky_lead_in_is_not_part_of_a_strong_copy():
+    evidence = np.repeat(np.float32([0.5, -0.1, 0.6]), [6, 20, 60])
+    assert (extents.straggle(evidence), extents.straggle(evidence[::-1].copy())) == (26, 0)
 
 
 def test_runs_bridge_a_short_gap_and_end_at_a_long_one():

@@ -31,6 +31,17 @@ def bars():
     return np.repeat(card[None], 6 * FPS, axis=0)
 
 
+def studio(take):
+    """One unmoving set, with figures that wander differently in each take."""
+    frames = np.repeat(film(40, 0.1), 6 * FPS, axis=0)
+    rng = np.random.default_rng(take)
+    paths = rng.uniform(60, 130, (4, 2)) + rng.normal(0, 4, (len(frames), 4, 2)).cumsum(axis=0)
+    for frame, places in zip(frames, paths.astype(int).tolist(), strict=True):
+        for shade, (x, y) in enumerate(places):
+            cv2.circle(frame, (x + 40 * shade, y), 14, (255 * (shade % 2),) * 3, -1)
+    return frames
+
+
 BLACK = np.zeros((6 * FPS, 180, 320, 3), np.uint8)
 
 
@@ -39,6 +50,7 @@ def films():
     made = {"long": film(0, 45), "one": film(1, 14), "two": film(2, 14)}
     made["slides"] = np.repeat(np.concatenate([film(20 + i, 0.1) for i in range(3)]), 40 * FPS, 0)
     made["branded"] = branded(np.concatenate([film(3, 6), BLACK]))
+    made["studio"] = studio(1)
     made["leader"] = np.concatenate([bars(), BLACK])
     return made
 
@@ -126,6 +138,11 @@ def test_a_still_is_found_and_has_no_speed(search, films):
     (found,) = search(films["slides"][450:500])
     assert found.edits.speed is None
     assert 40 <= found.reference_span.start <= 75
+
+
+def test_another_take_of_a_scene_is_no_copy(search, films):
+    assert rows(search(films["studio"])) == about(("studio", 0, 6, 0))
+    assert search(studio(2)) == []
 
 
 def test_black_bars_and_a_shared_logo_are_no_evidence(search):

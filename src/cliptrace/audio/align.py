@@ -43,7 +43,7 @@ class Surface:
         self.ticks = len(flat)
         # Sound played backwards is a fair rival, so short queries and edges rank like the rest.
         order = np.pad(np.arange(self.ticks), RIVALS + SHIFTS, "reflect")
-        self._values = _lay_out(flat, order, CLIP_LOW, CLIP_HIGH)
+        self._values = _lay_out(flat.clip(CLIP_LOW, CLIP_HIGH), order)
 
     def refine(self, peaks: Rows, warp: Warp, speeds: Doubles, pitches: Doubles) -> Warp:
         """The best of the given factors on speed and pitch, and of nearby shifts."""
@@ -61,26 +61,23 @@ class Surface:
 
 
 @kernel
-def _lay_out(flat: Floats, order: Ints, low: float, high: float) -> Floats:
+def _lay_out(flat: Floats, order: Ints) -> Floats:
     values = np.empty((flat.shape[1], len(order)), np.float32)
-    for block in range(0, len(order), 16):
+    for block in range(0, len(order), 64):
+        rows = order[block : block + 64].astype(np.uint64)
         for f in range(flat.shape[1]):
-            for t in range(block, min(block + 16, len(order))):
-                values[f, t] = min(np.float32(high), max(np.float32(low), flat[order[t], f]))
+            out = values[f, block:]
+            for t in range(len(rows)):
+                out[t] = flat[rows[t], f]
     return values
 
 
 @kernel
-def _add_peak(sums: Floats, values: Floats, tick: float, frequency: float) -> int:
-    """Add the query around one peak's place to `sums`. Returns 0 if the place is outside."""
+def _place(ticks: int, tick: float, frequency: float) -> int:
+    """A peak's index in the flat values, which have this many ticks per bin; 0 if it is outside."""
     margin = RIVALS + SHIFTS
     t, f = int(tick + margin + 0.5), int(frequency / SUB_BINS + 0.5)
-    if not (margin <= t < values.shape[1] - margin and LOW_BIN <= f < HIGH_BIN):
-        return 0
-    row = values[f, t - len(sums) // 2 :]
-    for k in range(len(sums)):
-        sums[k] += row[k]
-    return 1
+    return (f * ticks + t) * ((margin <= t < ticks - margin) & (LOW_BIN <= f < HIGH_BIN))
 
 
 @kernel
@@ -96,6 +93,7 @@ def _refine(
     pitches: Doubles,
 ) -> tuple[float, float, int]:
     sums = np.empty(2 * SHIFTS, np.float32)
+    flat, width = values.ravel(), values.shape[1]
     best, found = -np.inf, (speed, pitch, 0)
     for by_speed in speeds:
         slowness = 1 / (speed * by_speed)
@@ -103,7 +101,10 @@ def _refine(
             sums[:] = 0
             for i in range(len(ticks)):
                 tick = query + (ticks[i] - reference) * slowness
-                _add_peak(sums, values, tick, frequencies[i] * pitch * by_pitch)
+                at = _place(width, tick, frequencies[i] * pitch * by_pitch)
+                if at:
+                    for k in range(2 * SHIFTS):
+                        sums[k] += flat[np.uint64(at - SHIFTS + k)]
             shift = int(sums.argmax())
             if sums[shift] > best:
                 best, found = sums[shift], (speed * by_speed, pitch * by_pitch, shift - SHIFTS)
@@ -124,23 +125,27 @@ def _compare(
 ) -> Floats:
     cells, half = stop - first, BLOCK_CELLS // 2
     sums = np.zeros((cells + 2 * half, 2 * RIVALS), np.float32)
-    counts = np.zeros(len(sums), np.int64)
+    counts, flat = np.zeros(len(sums), np.int64), values.ravel()
     for i in range(len(ticks)):
         cell = int(np.int64(ticks[i])) // CELL_TICKS - first + half
         if half <= cell < cells + half:
             tick = query + (ticks[i] - reference) / speed
-            counts[cell] += _add_peak(sums[cell], values, tick, frequencies[i] * pitch)
+            at = _place(values.shape[1], tick, frequencies[i] * pitch)
+            if at:
+                counts[cell] += 1
+                for k in range(2 * RIVALS):
+                    sums[np.uint64(cell), k] += flat[np.uint64(at - RIVALS + k)]
     shares = np.full(cells, np.nan, np.float32)
     block = np.empty(2 * RIVALS, np.float32)
     for cell in range(cells):
         count = counts[cell : cell + BLOCK_CELLS].sum()
         if count < 3:
             continue
-        block[:] = 0
-        for c in range(cell, cell + BLOCK_CELLS):
-            row = sums[c]
-            for k in range(len(block)):
-                block[k] += row[k]
+        for k in range(2 * RIVALS):
+            total = np.float32(0)
+            for c in range(BLOCK_CELLS):
+                total += sums[cell + c, k]
+            block[k] = total
         # A rival within a hair of the aligned place ties with it, as in a steady tone.
         own = block[RIVALS] - np.float32(0.02 * count)
         beaten = np.float32(0)

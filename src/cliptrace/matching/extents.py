@@ -5,6 +5,8 @@ import numpy as np
 from cliptrace.arrays import Doubles, Floats
 from cliptrace.jit import kernel
 
+STRAGGLE_RATE, STRAGGLE_TOTAL = 0.3, 4.0
+
 
 @kernel
 def runs(evidence: Floats, drop: float, least: float) -> list[tuple[int, int, float]]:
@@ -30,6 +32,22 @@ def runs(evidence: Floats, drop: float, least: float) -> list[tuple[int, int, fl
             found.append((start, stop, best))
         start = stop
     return found
+
+
+@kernel
+def straggle(evidence: Floats) -> int:
+    """How many of a stretch's first cells are probably there by chance.
+
+    They are those that add next to nothing, at a rate far under that of the whole.
+    """
+    rate, total, best, count = STRAGGLE_RATE * evidence.mean(), 0.0, 0.0, 0
+    for i in range(len(evidence) // 2):
+        total += evidence[i]
+        if total > STRAGGLE_TOTAL:
+            break
+        if rate * (i + 1) - total > best:
+            best, count = rate * (i + 1) - total, i + 1
+    return count
 
 
 def best_run(evidence: Floats) -> tuple[int, int, float]:

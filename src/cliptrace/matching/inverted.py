@@ -232,16 +232,18 @@ def _narrow(
         prefetch(postings, starts[ahead])
         prefetch(postings, stops[ahead])
         low = keys[i] & ((1 << low_bits) - 1)
-        bucket = postings[starts[i] : stops[i]]
-        first = np.uint32(low << position_bits)
-        last = np.uint32(((low + 1) << position_bits) - 1)
-        # Counting has no branch to mispredict, and a bucket is a cache line or two.
-        before = through = 0
-        for j in range(len(bucket)):
-            before += bucket[j] < first
-            through += bucket[j] <= last
-        stops[i] = starts[i] + through
-        starts[i] += before
+        first, beyond = low << position_bits, (low + 1) << position_bits
+        # Two binary searches side by side, with no branch to mispredict.
+        start = stop = np.uint64(starts[i])
+        size = np.uint64(stops[i] - starts[i])
+        while size > 1:
+            half = size >> np.uint64(1)
+            start += half * np.uint64(postings[start + half] < first)
+            stop += half * np.uint64(postings[stop + half] < beyond)
+            size -= half
+        if size:
+            starts[i] = start + np.uint64(postings[start] < first)
+            stops[i] = stop + np.uint64(postings[stop] < beyond)
 
 
 @kernel

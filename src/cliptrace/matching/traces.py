@@ -11,7 +11,7 @@ import numpy as np
 
 from cliptrace.arrays import Doubles, Floats
 from cliptrace.match import Span
-from cliptrace.matching.extents import runs
+from cliptrace.matching.extents import runs, straggle
 
 State = TypeVar("State")
 
@@ -171,7 +171,10 @@ class Tracker(Generic[State]):
 
     def _stretches(self, trace: Trace[State]) -> Iterator[Trace[State]]:
         cells = np.concatenate([*trace.earlier, trace.cells])
-        for start, stop, _ in runs(_support(cells), self.rules.drop, self.rules.least_support):
+        support = _support(cells)
+        for first, last, _ in runs(support, self.rules.drop, self.rules.least_support):
+            start = first + straggle(support[first:last])
+            stop = last - straggle(support[first:last][::-1].copy())
             if self.rules.score(cells[start:stop]) >= self.rules.least:
                 yield trace.part(cells[start:stop].copy())
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cliptrace.arrays import Array, Floats, Ints
-from cliptrace.jit import kernel
+from cliptrace.jit import kernel, prefetch
 
 VOTES_PER_PIECE = 1 << 13
+_MIX = 0x9E3779B97F4A7C15
 
 
 class Piles(NamedTuple):
@@ -19,23 +20,27 @@ class Piles(NamedTuple):
     last: Ints
 
 
-def strongest(cells: Ints, ticks: Array, weights: Floats, decay: float, count: int) -> Piles:
-    """The `count` highest piles of at least two votes.
+def strongest(
+    cells: Ints, ticks: Array, weights: Floats, decay: float, count: int, least: int = 2
+) -> Piles:
+    """The `count` highest piles. Cells with fewer than `least` votes, or just one, may be left out.
 
     A cell's votes must come in order of tick. A pile loses `decay` per tick, down to nothing,
     so a short burst stands out equally in a short and in a long query.
     """
-    heights, first, last = _pile(cells, ticks.astype(np.int32, copy=False), weights, decay)
+    kept = _crowded(cells, least)
+    times = ticks[kept].astype(np.int32, copy=False)
+    heights, first, last = _pile(cells[kept], times, weights[kept], decay)
     best = np.arange(len(heights))
     if len(best) > count:
         best = np.argpartition(-heights, count)[:count]
     best = best[np.lexsort((last[best], -heights[best]))]
-    return Piles(heights[best], first[best].astype(np.int64), last[best].astype(np.int64))
+    return Piles(heights[best], kept[first[best]], kept[last[best]])
 
 
-def budget(base: int, postings: int) -> int:
-    """How much of an index a query may read: tenfold for an index two hundred times larger."""
-    return round(base * math.pow(min(200.0, max(1.0, postings / 2e6)), 0.43))
+def effort(postings: int) -> float:
+    """How many times more of a large index a query may read than of a small one: up to 16."""
+    return min(16.0, math.sqrt(max(1.0, postings / 2e6)))
 
 
 def rarity(lengths: Ints, postings: int) -> Floats:
@@ -46,12 +51,31 @@ def rarity(lengths: Ints, postings: int) -> Floats:
 
 
 @kernel
+def _crowded(cells: Ints, least: int) -> Ints:
+    """The votes whose cells may have `least` votes. Most have not, and leave at this small cost."""
+    bits = 10
+    while 1 << bits < 3 * len(cells):
+        bits += 1
+    slots = (cells.view(np.uint64) * np.uint64(_MIX) >> np.uint64(64 - bits)).astype(np.uint32)
+    counts, last = np.zeros(1 << bits, np.uint8), len(slots) - 1
+    for i in range(len(slots)):
+        prefetch(counts, slots[min(i + 24, last)])
+        counts[slots[i]] = min(255, counts[slots[i]] + 1)
+    kept = np.empty(len(slots) + 1, np.int64)
+    n = 0
+    for i in range(len(slots)):
+        kept[n] = i
+        n += counts[slots[i]] >= least
+    return kept[:n]
+
+
+@kernel
 def _pile(cells: Ints, ticks: Array, weights: Floats, decay: float) -> tuple[Floats, Array, Array]:
     # Votes are first dealt by hash into pieces whose tables fit the cache.
     n, bits = len(cells), 0
     while n >> bits > VOTES_PER_PIECE:
         bits += 1
-    mix, top = np.uint64(0x9E3779B97F4A7C15), np.uint64(63 - bits)
+    mix, top = np.uint64(_MIX), np.uint64(63 - bits)
     ends = np.zeros((1 << bits) + 1, np.int64)
     for i in range(n):
         ends[np.int64(np.uint64(cells[i]) * mix >> top >> np.uint64(1)) + 1] += 1

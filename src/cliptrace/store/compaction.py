@@ -14,6 +14,8 @@ from cliptrace.store.writer import Writer
 # A segment is built in memory, so these bound both the memory and the time of any one step.
 BATCH_HOURS = 20
 MAX_MERGED_BYTES = 400_000_000
+SMALL_BYTES = 12_000_000
+"""A segment this small is always merged: that costs less than searching one more."""
 MAX_POSITIONS = 1 << 31
 MAX_DEAD_SHARE = 0.25
 
@@ -44,7 +46,7 @@ def _append(writer: Writer, lexicon: Lexicon, view: Snapshot, fresh: Segment) ->
         size = sum(map(_bytes, parts))
         positions = sum(int(part.bounds[-1]) for part in (segment, *parts))
         if (
-            _bytes(segment) > 2 * size
+            _bytes(segment) > max(2 * size, SMALL_BYTES)
             or _bytes(segment) + size > MAX_MERGED_BYTES
             or positions >= MAX_POSITIONS
         ):

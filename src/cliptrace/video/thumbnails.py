@@ -51,8 +51,11 @@ def correlations(query: Floats, reference: Floats, visible: Bools) -> Floats:
     return result
 
 
-def paired(query: Floats, reference: Floats, visible: Bools) -> tuple[Floats, Floats, Floats]:
-    """The same for row against row, and the amounts of texture in query and reference."""
+def paired(query: Floats, reference: Floats, visible: Array) -> tuple[Floats, Floats, Floats]:
+    """The same for row against row, and the amounts of texture in query and reference.
+
+    `visible` says, or weighs, which cells count.
+    """
     weights = _weights(reference) * visible
     products = (query, query), (reference, reference), (query, reference)
     ours, theirs, both = (np.einsum("ij,ij,ij->i", *pair, weights) for pair in products)

@@ -6,20 +6,27 @@ from cliptrace.arrays import Bools, Doubles, Floats
 from cliptrace.matching.traces import SUPPORT, Rules
 from cliptrace.video.thumbnails import motion, paired, texture
 
-LIKENESS, QUERY_TEXTURE, TEXTURE, CO_MOTION, QUERY_MOTION, MOTION, SPOTS, COST = range(
-    SUPPORT + 1, SUPPORT + 9
-)
+LIKENESS, QUERY_TEXTURE, TEXTURE, CO_MOTION, QUERY_MOTION, MOTION = range(SUPPORT + 1, SUPPORT + 7)
+CO_CHANGE, QUERY_CHANGE, CHANGE, SPOTS, COST = range(MOTION + 1, MOTION + 6)
 """Columns of a trace's cells. COST is what the alignment pays for its freedoms."""
 DROP = 15.0
+FULL_TICKS = 28
+"""A likeness that lasts less than this is worth less: cameras pass the same places."""
 LOGO_CELLS = 16
 """This much texture is no evidence, since a logo on a plain ground has it."""
 
 
-def measure(seen: Floats, textures: Floats, motions: Floats) -> Floats:
-    """The columns from LIKENESS to MOTION, for warped query frames and the reference's own."""
+def measure(seen: Floats, textures: Floats, motions: Floats, run: slice) -> Floats:
+    """The columns up to CHANGE, for warped query frames and the reference's own.
+
+    Motion is from frame to frame. Change is from the average picture of the `run`, which leaves
+    out the unmoving scenery and is little disturbed by noise or dropped frames.
+    """
     visible: Bools = ~np.isnan(seen)
-    still, moving = paired(texture(seen), textures, visible), paired(motion(seen), motions, visible)
-    return np.column_stack([*still, *moving])
+    ours = texture(seen)
+    still, moving = paired(ours, textures, visible), paired(motion(seen), motions, visible)
+    changing = paired(ours - ours[run].mean(axis=0), textures - textures[run].mean(axis=0), visible)
+    return np.column_stack([*still, *moving, *changing])
 
 
 def support(measured: Floats, level: float) -> Floats:
@@ -33,11 +40,13 @@ def support(measured: Floats, level: float) -> Floats:
 
 def score(cells: Doubles) -> float:
     """The picture counts once however long it stands; motion in common counts for every frame."""
-    sureness = min(1.0, max(0.0, np.median(cells[:, LIKENESS]) / 0.6)) ** 2
-    sureness *= np.clip(np.median(cells[:, TEXTURE]) / LOGO_CELLS - 1, 0, 1)
-    spots = 0.35 * min(cells[:, SPOTS].max(), 40) * sureness
-    picture = (_still(cells) + spots) * (1 - 0.8 * _doubt(cells)) * min(1.0, len(cells) / 28)
-    return float(picture + max(0.0, _moving(cells)) - cells[:, COST].min())
+    likeness = max(0.05, float(np.median(cells[:, LIKENESS])))
+    sureness = min(1.0, likeness / 0.6) ** 2
+    beyond_logo = np.clip(np.median(cells[:, TEXTURE]) / LOGO_CELLS - 1, 0, 1)
+    spots = 0.65 * np.clip(cells[:, SPOTS].max() - 5, 0, 25) * sureness * beyond_logo
+    picture = (_still(cells) + spots) * min(1.0, len(cells) / FULL_TICKS)
+    moving = max(0.0, _moving(cells) - 3 * (1 - sureness))
+    return float((picture + moving) * (1 - 0.9 * _doubt(cells, likeness)) - cells[:, COST].min())
 
 
 def moves(cells: Doubles) -> bool:
@@ -64,16 +73,20 @@ def _moving(cells: Doubles) -> float:
     return float((amount - 3).clip(0, 40) @ (agreement * abs(agreement) * 1.3 - 0.06) / 40)
 
 
-def _doubt(cells: Doubles) -> float:
-    """Near 1 if the reference plainly moves and the query does not follow: one scene, two takes."""
-    # Compression freezes faint motion, so that counts only where the query moves too.
-    plain = np.maximum(
-        np.minimum(cells[:, MOTION], cells[:, QUERY_MOTION]) - 5, cells[:, MOTION] - 25
+def _doubt(cells: Doubles, likeness: float) -> float:
+    """Near 1 if the reference plainly changes and the query does not follow: another take.
+
+    In a copy, what changes agrees as well as the whole picture does, unless it is very faint.
+    """
+    change, motion_ = (
+        np.average(cells[:, column], weights=cells[:, amount] + 1e-6) / likeness
+        for column, amount in ((CO_CHANGE, CHANGE), (CO_MOTION, MOTION))
     )
-    due = plain.clip(0, 25) / 25
-    due *= (cells[:, MOTION] / (cells[:, QUERY_MOTION] + 1)).clip(0, 1)  # noise excuses
-    agreement = due @ cells[:, CO_MOTION] / (due.sum() + 1e-6)
-    return float(min(1.0, due.sum() / 12) * np.clip((0.22 - agreement) / 0.12, 0, 1))
+    amount = cells[:, CHANGE].mean()
+    shortfall = 0.82 * amount / (amount + 4) - change
+    return float(
+        np.clip([(amount - 1.5) / 3, shortfall / 0.2, (0.65 - motion_) / 0.15], 0, 1).prod()
+    )
 
 
 RULES = Rules(drop=DROP, tolerance_s=0.35, least_support=1.0, least=1.5, score=score)

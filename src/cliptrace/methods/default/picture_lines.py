@@ -117,7 +117,8 @@ def track(
         wanted = reference.textures[line.columns]
         seen = frames.track(line.rows, geometry, wanted, anchor - int(line.rows[0]))
         fit = paired(texture(seen), wanted, ~np.isnan(seen))[0]
-        return _merit(fit), line._replace(run=slice(*best_run(fit - BAR)[:2])), seen
+        start, stop, _ = best_run(fit - BAR)
+        return _merit(fit), line._replace(run=slice(start, max(stop, start + 1))), seen
 
     starts = [line]
     if line.slope != 1:

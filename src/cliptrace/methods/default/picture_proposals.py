@@ -16,7 +16,7 @@ from cliptrace.video.codes import Coded, bit_count
 from cliptrace.video.insets import Box
 
 BUDGET = 40_000
-"""Postings read per key frame, in a small index; see `votes.budget`."""
+"""Postings read per key frame, in a small index; see `votes.effort`."""
 MAX_SIGNATURE_ERRORS = 7
 MAX_CODE_ERRORS = 15
 REPEAT_ERRORS = 8
@@ -94,7 +94,9 @@ def propose(key_frames: Sequence[KeyFrame], library: Library) -> Iterator[Propos
         for name in ("codes", "doubts", "payloads")
     )
     keys, owners, flips = codes.probes(asked, doubts)
-    found = index.lookup(keys, votes.budget(BUDGET * len(key_frames), index.size), 1 + flips)
+    found = index.lookup(
+        keys, round(BUDGET * len(key_frames) * votes.effort(index.size)), 1 + flips
+    )
     if not len(found.probes):
         return
     cells, weights, voters, places = _votes(

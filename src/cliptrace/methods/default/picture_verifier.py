@@ -155,17 +155,17 @@ class Verifier:
     ) -> tuple[Line, Doubles]:
         """The evidence along a line. Reference times count from the first thumbnail fetched."""
         geometry, seen = comparison.geometry, comparison.seen[line.rows]
-        measured = evidence.measure(seen, *reference.at(line.columns))
+        likeness = comparison.likeness[line.rows, line.columns]
         cost = ODD_COST * oddness(geometry, self._aspect)
-        moves = spots >= TRACKING_SPOTS and np.percentile(measured[:, 0], 20) < 0.8
-        if moves and (tracked := track(self._frames, comparison, line, reference, measured[:, 0])):
+        moves = spots >= TRACKING_SPOTS and np.percentile(likeness, 20) < 0.8
+        if moves and (tracked := track(self._frames, comparison, line, reference, likeness)):
             (line, seen), cost = tracked, cost + TRACKING_COST
             outdone = np.zeros(len(seen), np.bool_)
         else:
             outdone = comparison.outdone(line)
         textures, motions = reference.at(line.columns)
         seen[:, self._covered(geometry, seen[line.run], textures[line.run])] = np.nan
-        measured = evidence.measure(seen, textures, motions)
+        measured = evidence.measure(seen, textures, motions, line.run)
         support = evidence.support(measured, float(np.median(measured[line.run, 0])))
         support[outdone] = -1
         edges = np.append(line.rows, line.rows[-1] + 1)

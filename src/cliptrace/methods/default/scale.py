@@ -18,7 +18,7 @@ class Tail(NamedTuple):
     decade: float
 
 
-TAILS: dict[Medium, Tail] = {"audio": Tail(9.0, 2.5), "video": Tail(4.0, 1.7)}
+TAILS: dict[Medium, Tail] = {"audio": Tail(9.83, 2.08), "video": Tail(2.15, 2.86)}
 QUERY_HOURS: dict[Profile, float] = {"nofa": 100.0, "balanced": 1.0}
 MIN_INDEX_HOURS = 1.0
 """A small index is often like its queries, so it gets no lower threshold than this one."""

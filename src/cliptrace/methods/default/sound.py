@@ -5,6 +5,7 @@ from cliptrace.audio import peaks
 from cliptrace.audio.align import Surface, Warp
 from cliptrace.match import Edits
 from cliptrace.matching.traces import Trace
+from cliptrace.matching.votes import effort
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.methods.default import sound_proposals as proposals
 from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner, try_until
@@ -47,6 +48,7 @@ class SoundScanner(WindowScanner[Warp]):
             if trace.print_id in self.library.prints(PEAKS):
                 verifier.follow(trace.print_id, trace.state)
         allowance = FAILURES + FAILURES_PER_SECOND * len(flat) / peaks.RATE
+        allowance *= effort(self.library.inverted(PAIRS).size) ** 0.6
         exact = proposals.from_pairs(found, len(flat), self.library.inverted(PAIRS))
         try_until(4 * allowance, (verifier.test(proposal, rough=False) for proposal in exact))
         rough = proposals.from_triplets(found, len(flat), self.library.inverted(TRIPLETS))

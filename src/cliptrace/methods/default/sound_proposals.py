@@ -14,11 +14,11 @@ from cliptrace.matching import votes
 from cliptrace.matching.inverted import InvertedFile
 
 PAIR_BUDGET, TRIPLET_BUDGET = 250, 280
-"""Postings read per tick of query, in a small index; see `votes.budget`."""
+"""Postings read per tick of query, in a small index; see `votes.effort`."""
 PAIR_DECAY, TRIPLET_DECAY = 0.008, 0.003
 PAIR_STEP = 4
 """Ticks of offset per cell."""
-PILES = 600
+PILES, LEAST_VOTES = 1000, 4
 RIVALS_PER_PRINT = 4
 SPEED_STEP = 0.06
 PITCH_STEP = 2.5
@@ -37,10 +37,10 @@ class Proposal(NamedTuple):
 def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposal]:
     """Alignments at the reference's own speed and pitch."""
     asked = words.query_pairs(peaks)
-    found = index.lookup(asked.keys, votes.budget(PAIR_BUDGET * ticks, index.size))
+    found = index.lookup(asked.keys, round(PAIR_BUDGET * ticks * votes.effort(index.size)))
     weights = votes.rarity(found.lengths, index.size)
     cells, times, weights = _pair_votes(found.probes, found.positions, asked.ticks, weights)
-    piles = votes.strongest(cells, times, weights, PAIR_DECAY, PILES)
+    piles = votes.strongest(cells, times, weights, PAIR_DECAY, PILES, LEAST_VOTES)
     ids, places = index.locate(found.positions[piles.last])
     columns = ids, places, times[piles.first], times[piles.last]
     proposals = (
@@ -53,7 +53,7 @@ def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposa
 def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposal]:
     """Alignments at any speed and pitch, good to a few percent."""
     asked = words.query_triplets(peaks)
-    found = index.lookup(asked.keys, votes.budget(TRIPLET_BUDGET * ticks, index.size))
+    found = index.lookup(asked.keys, round(TRIPLET_BUDGET * ticks * votes.effort(index.size)))
     if not len(found.probes):
         return iter(())
     cells, sources, speeds = _triplet_votes(
@@ -61,7 +61,7 @@ def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Prop
     )
     probes = found.probes[sources]
     times, weights = asked.ticks[probes], votes.rarity(found.lengths, index.size)[probes]
-    piles = votes.strongest(cells, times, weights, TRIPLET_DECAY, PILES)
+    piles = votes.strongest(cells, times, weights, TRIPLET_DECAY, PILES, LEAST_VOTES)
     ids, places = index.locate(found.positions[sources[piles.last]])
     steps = (asked.payload[probes[piles.last]] >> 8).astype(np.int64)
     steps -= found.payload[sources[piles.last]] >> 8
@@ -115,16 +115,17 @@ def _triplet_votes(
     reach = np.log(words.MAX_CHANGE)
     most = int(reach / SPEED_STEP + 0.5)
     speeds = np.exp(np.arange(-most, most + 1) * SPEED_STEP)
-    logs = np.log(np.maximum(np.arange(256), 1)) / SPEED_STEP
+    logs = (np.log(np.maximum(np.arange(256), 1)) / SPEED_STEP * 256).astype(np.int64)
+    most_pitch = int(reach / np.log(2) * words.STEPS_PER_OCTAVE)
     n = 0
-    for i, probe in enumerate(probes):
-        pitch = (np.int64(asked[probe]) >> 8) - (np.int64(stored[i]) >> 8)
-        if abs(pitch) > reach / np.log(2) * words.STEPS_PER_OCTAVE:
-            continue
-        below = int(np.floor(logs[stored[i] & 255] - logs[asked[probe] & 255]))
-        for step in range(max(-most, below), min(most, below + 1) + 1):
-            offset = int((positions[i] - speeds[step + most] * ticks[probe]) / OFFSET_TICKS + 1024)
+    for i in range(len(probes)):
+        ours, theirs = np.int64(asked[probes[i]]), np.int64(stored[i])
+        pitch, tick = (ours >> 8) - (theirs >> 8), ticks[probes[i]]
+        below = (logs[theirs & 255] - logs[ours & 255]) >> 8
+        for side in range(2):  # written either way and kept if valid, since branches would miss
+            step = min(most, max(-most, below + side))
+            offset = (positions[i] - int(speeds[step + most] * tick)) // OFFSET_TICKS
             cells[n] = offset << 12 | int(pitch / PITCH_STEP + 32.3) << 6 | (step + most)
             sources[n], steps[n] = i, step
-            n += 1
+            n += (abs(pitch) <= most_pitch) & (step == below + side)
     return cells[:n], sources[:n], steps[:n]

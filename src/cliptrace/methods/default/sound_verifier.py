@@ -90,11 +90,11 @@ class Verifier:
         if not cells:
             return
         best = self._fit(stored, warp, cells)
-        for _ in range(4):
+        for _ in range(6):
             tried = self._fit(stored, self._polished(stored, best), cells)
             gain = tried.total - best.total
             best = tried if gain > 0 else best
-            if gain < 0.05 * abs(best.total):
+            if gain < 0.01 * abs(best.total):
                 break
         if not self._is_known(print_id, best.warp.centred((best.start + best.stop) / 2), 2, 0.005):
             self._known.append((print_id, best.warp))
