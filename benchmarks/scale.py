@@ -83,7 +83,7 @@ class Splicer:
 
 def grow(index, splicer, hours):
     """Add distractors until the index has this many hours. Prints the cost of each step."""
-    catalog = Catalog(index)
+    catalog, splicer.rng = Catalog(index), np.random.default_rng(round(hours))
     media = tuple(dict.fromkeys(kind.medium for kind in splicer.rows))
     while (missing := hours - Snapshot(catalog, ()).hours()) > SECONDS / 3600:
         count = round(min(missing, STEP_HOURS) * 3600 / SECONDS)

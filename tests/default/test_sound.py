@@ -64,8 +64,8 @@ def test_another_speed_under_speech(search, speed):
     copy = scipy.signal.resample(part("song3", 2, 14), round(12 * RATE / speed))
     found = search(copy + synthetic.speech(1, 20, RATE)[: len(copy)] / 2)
     assert rows(found) == about(("song3", 0, 12 / speed, 2), within=0.5)
-    assert found[0].edits.speed == pytest.approx(speed, abs=0.006)
-    assert found[0].edits.pitch == pytest.approx(speed, abs=0.006)
+    assert found[0].edits.speed == pytest.approx(speed, abs=0.004)
+    assert found[0].edits.pitch == pytest.approx(speed, abs=0.004)
 
 
 def test_music_20_db_under_speech(search):
@@ -100,6 +100,12 @@ def test_every_reference_with_the_passage_is_reported(search):
     assert sorted(rows(search(part("song5", 1, 7)))) == about(
         ("medley", 0, 6, 6), ("song5", 0, 6, 1)
     )
+
+
+def test_a_drowned_first_second_still_belongs_to_a_whole_copy(search):
+    copy = SONGS["song1"].copy()
+    copy[:RATE] += 2.5 * np.random.default_rng(0).normal(0, copy.std(), RATE).astype(np.float32)
+    assert rows(search(other(3), copy, other(3))) == about(("song1", 3, 23, 0), within=0.2)
 
 
 def test_a_moment_in_common_is_no_copy(search):

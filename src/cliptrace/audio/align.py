@@ -25,7 +25,7 @@ class Warp(NamedTuple):
     speed: float = 1.0
     pitch: float = 1.0
 
-    def to_reference(self, tick: float) -> float:
+    def to_reference(self, tick: Any) -> Any:
         return self.reference + self.speed * (tick - self.query)
 
     def to_query(self, tick: Any) -> Any:

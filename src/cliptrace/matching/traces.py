@@ -20,6 +20,7 @@ QUERY_START, QUERY_END, REFERENCE_START, REFERENCE_END, SUPPORT = range(5)
 
 # What a better alignment with the same reference leaves over must be this long to be a copy.
 MIN_LEFTOVER_S = 1.5
+SLIVER_S, SLIVER_SUPPORT = 1.5, 0.8
 TIE_SHARE = 0.02
 
 
@@ -175,6 +176,11 @@ class Tracker(Generic[State]):
         for first, last, _ in runs(support, self.rules.drop, self.rules.least_support):
             start = first + straggle(support[first:last])
             stop = last - straggle(support[first:last][::-1].copy())
+            # Copies often run to an end of either file, so it takes evidence to stop just short.
+            if _is_sliver(cells[:start]):
+                start = 0
+            if _is_sliver(cells[stop:]):
+                stop = len(cells)
             if self.rules.score(cells[start:stop]) >= self.rules.least:
                 yield trace.part(cells[start:stop].copy())
 
@@ -219,6 +225,11 @@ class Tracker(Generic[State]):
                 chosen.append(stretch)
                 spans = np.vstack([spans, stretch.query_span])
         return chosen
+
+
+def _is_sliver(cells: Doubles) -> bool:
+    seconds = cells[-1, QUERY_END] - cells[0, QUERY_START] if len(cells) else 0.0
+    return bool(seconds < SLIVER_S and cells[:, SUPPORT].sum() > -SLIVER_SUPPORT)
 
 
 def _support(cells: Doubles) -> Floats:

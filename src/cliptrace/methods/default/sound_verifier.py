@@ -98,7 +98,8 @@ class Verifier:
                 break
         if not self._is_known(print_id, best.warp.centred((best.start + best.stop) / 2), 2, 0.005):
             self._known.append((print_id, best.warp))
-            self.traces.append(self._trace(print_id, best, cells))
+            if len((trace := self._trace(print_id, best, cells)).cells):
+                self.traces.append(trace)
 
     def _polished(self, stored: Rows, fit: _Fit) -> Warp:
         length = max(fit.stop - fit.start, LOCAL_TICKS)
@@ -146,12 +147,13 @@ class Verifier:
         warp = fit.warp
         edges = np.arange(cells.start, cells.stop + 1) * CELL_TICKS - 0.5
         query = (warp.to_query(edges).clip(0, self._surface.ticks - 0.5) + self._origin) / RATE
-        reference = edges.clip(0) / RATE
+        reference = warp.to_reference(query * RATE - self._origin).clip(0) / RATE
         warped = np.full(len(cells), _is_warped(warp))
         columns = query[:-1], query[1:], reference[:-1], reference[1:], fit.support, warped
         owner = self._library.prints(PEAKS)[print_id].reference
         state = warp._replace(query=warp.query + self._origin)
-        return Trace(owner, print_id, np.column_stack(columns), state)
+        # Fitting may have moved the first or last cells out of the window.
+        return Trace(owner, print_id, np.column_stack(columns)[query[1:] > query[:-1]], state)
 
 
 def _is_warped(warp: Warp) -> bool:
