@@ -7,6 +7,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 import av
+import pytest
 
 from cliptrace import CliptraceError, Index, synthetic
 from cliptrace.media.encode import write_media
@@ -56,6 +57,18 @@ def names(things):
     """The file names of references or of matches' references, sorted."""
     paths = (getattr(thing, "reference", None) or thing.path for thing in things)
     return sorted(path.rpartition("/")[2] for path in paths)
+
+
+def rows(matches):
+    """Each match as (reference's stem, query start, query end, reference start)."""
+    return [
+        (m.reference.rpartition("/")[2][:-4], *m.query_span, m.reference_span.start)
+        for m in matches
+    ]
+
+
+def rows_about(*expected, within):
+    return [(name, *(pytest.approx(t, abs=within) for t in times)) for name, *times in expected]
 
 
 def flip(path, at=None, bit=0):

@@ -1,9 +1,11 @@
 """Copies of pictures, from frames to rows."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
-from kit import inline_index
+from kit import inline_index, rows, rows_about
 
 from cliptrace import synthetic
 from cliptrace.media.encode import write_media
@@ -72,15 +74,7 @@ def search(index, tmp_path):
     return run
 
 
-def rows(matches):
-    return [
-        (m.reference.rpartition("/")[2][:-4], *m.query_span, m.reference_span.start)
-        for m in matches
-    ]
-
-
-def about(*expected, within=0.21):
-    return [(name, *(pytest.approx(t, abs=within) for t in times)) for name, *times in expected]
+about = partial(rows_about, within=0.21)
 
 
 def test_a_copy_between_other_pictures(search, films):

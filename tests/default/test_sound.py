@@ -1,9 +1,11 @@
 """Copies of sound, from samples to rows."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.signal
-from kit import inline_index
+from kit import inline_index, rows, rows_about
 
 from cliptrace import jobs, synthetic
 from cliptrace.media.encode import write_media
@@ -42,15 +44,7 @@ def other(seconds, seed=99):
     return synthetic.music(seed, seconds, RATE)
 
 
-def rows(matches):
-    return [
-        (m.reference.rpartition("/")[2][:-4], *m.query_span, m.reference_span.start)
-        for m in matches
-    ]
-
-
-def about(*expected, within=0.3):
-    return [(name, *(pytest.approx(t, abs=within) for t in times)) for name, *times in expected]
+about = partial(rows_about, within=0.3)
 
 
 def test_a_copy_between_other_sound(search):

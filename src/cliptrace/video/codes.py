@@ -11,8 +11,7 @@ from cliptrace.matching.inverted import Words
 from cliptrace.video import keypoints
 
 KEY_BITS = 20
-"""A code's lowest, steadiest bits are its word. The next ones ride along as a signature."""
-SIGNATURE_BITS = 24
+"""A code's lowest, steadiest bits are its word. The next 24 ride along as a signature."""
 DOUBTFUL_BITS = 4
 """A query also looks up the words that differ in any of its least certain bits."""
 

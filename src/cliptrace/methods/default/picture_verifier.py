@@ -118,7 +118,8 @@ class Verifier:
                 comparison.geometry, self._origin, line.offset + first, line.slope, pose.spots, True
             )
             self.traces.append(Trace(stored.reference, stored.id, cells, state))
-            found = runs(cells[:, SUPPORT].astype(np.float32), evidence.DROP, 1.0)
+            support = cells[:, SUPPORT].astype(np.float32)
+            found = runs(support, evidence.RULES.drop, evidence.RULES.least_support)
             for start, stop, _ in found:
                 explained[line.rows[start:stop]] |= evidence.score(cells[start:stop]) > EXPLAINED
                 skipped[line.rows[start:stop]] = True
