@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import run
 
-from cliptrace import jobs
+from cliptrace.jobs.upkeep import update_segments
 from cliptrace.media.info import MediaInfo
 from cliptrace.methods.default import KEYPOINTS, PEAKS, THUMBNAILS
 from cliptrace.store.catalog import Catalog
@@ -93,12 +93,13 @@ def grow(index, splicer, hours):
                 for kind in splicer.rows:
                     file = PrintWriter(writer.incoming / f"{name}.{kind.name}", kind)
                     file.write(splicer.make(kind))
-                    file.finish({})
-                    prints.append(NewPrint(kind.name, kind.version, file.ticks, file.path))
+                    chunks = file.finish()
+                    chunks.seal({})
+                    prints.append(NewPrint(kind.name, kind.version, chunks.ticks, chunks.path))
                 identity = f"/distractors/{name}", "", name * 2, 0, ("default",)
                 writer.add(NewReference(*identity, MediaInfo(SECONDS, media), tuple(prints)))
         began = time.process_time()
-        jobs.update_segments(str(index))
+        update_segments(str(index))
         each = (time.process_time() - began) * 3600 / SECONDS / count
         print(f"  {Snapshot(catalog, ()).hours():.0f} h: segments took {each:.2f} CPU s per hour")
 

@@ -23,7 +23,7 @@ class InlinePool:
     def __init__(self, size=None):
         self.jobs = []
 
-    def submit(self, job, path, *args, progress=None):
+    def submit(self, job, path, *args, progress=None, urgent=False):
         self.jobs.append(job.partition(":")[2])
         future = Future()
         try:
@@ -31,6 +31,9 @@ class InlinePool:
         except CliptraceError as error:
             future.set_exception(error)
         return future
+
+    def check_shared(self, folder):
+        pass
 
     def close(self):
         pass

@@ -13,7 +13,8 @@ import pytest
 from kit import RATE, excerpt, inline_index, mux, names, tune
 
 import cliptrace
-from cliptrace import BatchError, Index, MediaError, StoreError, UsageError, jobs, synthetic
+from cliptrace import BatchError, Index, MediaError, StoreError, UsageError, synthetic
+from cliptrace.jobs import add, reading, search
 from cliptrace.media.encode import write_media
 from cliptrace.store.prints import PrintWriter
 
@@ -85,7 +86,7 @@ def test_a_longer_recording_takes_no_more_memory_and_has_right_times_at_its_end(
         tracemalloc.start()
         try:
             (match,) = stocked.search(path)
-            jobs.fingerprint(str(path), stocked.path, tmp_path, ("default",))
+            add.fingerprint(str(path), stocked.path, tmp_path, ("default",))
             peaks.append(tracemalloc.get_traced_memory()[1])
         finally:
             tracemalloc.stop()
@@ -109,7 +110,7 @@ def test_any_sound_track_matches_and_twin_tracks_give_one_match(fresh, song, tmp
 
 def test_an_unchanged_folder_is_not_even_opened(fresh, song, monkeypatch):
     fresh.add(song.parent)
-    monkeypatch.setattr(jobs, "Reader", None)
+    monkeypatch.setattr(reading, "Reader", None)
     assert statuses(fresh.add(song.parent)) == {"song.wav": "unchanged"}
 
 
@@ -133,7 +134,7 @@ def test_a_moved_file_is_recognised_without_decoding_and_removed_by_its_new_name
         moved = song.rename(song.with_name("new.wav"))
     else:
         moved = song.parent.rename(song.parent.with_name("new")) / song.name
-    monkeypatch.setattr(jobs, "PrintWriter", None)
+    monkeypatch.setattr(add, "PrintWriter", None)
     assert [outcome.status for outcome in fresh.add(moved)] == ["known"]
     assert [reference.paths for reference in fresh.references()] == [(str(moved),)]
     fresh.remove(moved)
@@ -277,7 +278,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_stored(fresh, song, monkeyp
             file.write(bytes(2))
         return PrintWriter(*args)
 
-    monkeypatch.setattr(jobs, "PrintWriter", grow)
+    monkeypatch.setattr(add, "PrintWriter", grow)
     with pytest.raises(BatchError, match="changed while"):
         fresh.add(song)
     assert fresh.references() == []
@@ -309,13 +310,13 @@ def test_a_full_disk_is_blamed_on_the_index_and_not_on_the_file(stocked, song, m
 
 
 def test_a_search_survives_the_removal_of_what_it_is_finding(stocked, originals, monkeypatch):
-    read = jobs.read_blocks
+    read = search.read_blocks
 
     def remove_then_read(*args):
         stocked.remove(originals / "film.mkv")
         return read(*args)
 
-    monkeypatch.setattr(jobs, "read_blocks", remove_then_read)
+    monkeypatch.setattr(search, "read_blocks", remove_then_read)
     assert stocked.search(originals / "film.mkv") == []
 
 

@@ -4,6 +4,7 @@ from cliptrace.duplicates import Duplicates
 from cliptrace.errors import (
     BatchError,
     CliptraceError,
+    ClusterError,
     DamageError,
     MediaError,
     StoreError,
@@ -20,6 +21,7 @@ from cliptrace.store.reports import Merged, Verification
 __all__ = [
     "BatchError",
     "CliptraceError",
+    "ClusterError",
     "DamageError",
     "Duplicates",
     "Edits",

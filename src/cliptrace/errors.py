@@ -27,6 +27,10 @@ class DamageError(StoreError):
         return f"{self.problem}; run `cliptrace verify --repair`"
 
 
+class ClusterError(CliptraceError):
+    """A cluster cannot be reached, has no workers, or does not share the index."""
+
+
 class MediaError(CliptraceError):
     """One input cannot be used."""
 
@@ -41,6 +45,10 @@ class MediaError(CliptraceError):
 
 class NotMediaError(MediaError):
     """The input is not recognisable as audio or video."""
+
+
+class IndivisibleError(MediaError):
+    """The input cannot be read in parts. Never shown, since it is then read whole."""
 
 
 class BatchError(MediaError):

@@ -1,5 +1,6 @@
 """The library's entry point: a collection of references that can be searched."""
 
+import importlib.util
 import json
 import math
 import tempfile
@@ -7,26 +8,29 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from cliptrace import batch, labels
+from cliptrace import batch, forks, labels
 from cliptrace import methods as registry
 from cliptrace.duplicates import Duplicates, organise
 from cliptrace.errors import BatchError, MediaError, StoreError, UsageError
 from cliptrace.inputs import Input, Outcome, PathLike, Paths, Status, absolute, as_list, find
 from cliptrace.match import Match
 from cliptrace.options import Options, Profile
-from cliptrace.pool import OnProgress, Pool
+from cliptrace.pool import OnProgress, Pool, Workers
 from cliptrace.store.catalog import FORMAT, Catalog, Reference
 from cliptrace.store.reports import Merged, Verification
-from cliptrace.store.writer import NewReference, Writer
+from cliptrace.store.writer import NewReference, Writer, writing
 
 Progress: TypeAlias = Callable[[float], None]
 """Called, from any thread, with the share of a batch that is done."""
 
 SEGMENT_EVERY_S = 20
+FINGERPRINT, SEARCH = "cliptrace.jobs.add:fingerprint", "cliptrace.jobs.search:search"
+UPKEEP = "cliptrace.jobs.upkeep"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +52,16 @@ class Index:
     """An index folder, created by the first `add`. Threads and processes may share one.
 
     Files are read by `jobs` worker processes (default: one per core), which stay until `close`.
+    With the address of a Dask `scheduler`, its workers do all the work instead.
     """
 
-    def __init__(self, path: PathLike, *, jobs: int | None = None) -> None:
+    def __init__(
+        self, path: PathLike, *, jobs: int | None = None, scheduler: str | None = None
+    ) -> None:
         if jobs is not None and jobs < 1:
             raise UsageError("jobs must be at least 1")
         self.path = Path(as_list(path)[0]).absolute()
-        self._pool = Pool(jobs)
+        self._pool = Pool(jobs) if scheduler is None else _cluster(scheduler, jobs)
         self._opened: Catalog | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -105,7 +112,7 @@ class Index:
 
             def read(item: Input, report: OnProgress | None = None) -> Future[Any]:
                 arguments = absolute(item.path), self.path, writer.incoming, names
-                return self._pool.submit("cliptrace.jobs:fingerprint", *arguments, progress=report)
+                return forks.submit(self._pool, FINGERPRINT, *arguments, progress=report)
 
             def start(item: Input, report: OnProgress) -> Future[Any] | Outcome:
                 path = absolute(item.path)
@@ -131,7 +138,7 @@ class Index:
             for outcome in batch.run(items, start, commit, self._pool.size, progress):
                 yield outcome
                 if time.monotonic() > due and (update is None or update.done()):
-                    update = self._pool.submit("cliptrace.jobs:update_segments", str(self.path))
+                    update = self._pool.submit(f"{UPKEEP}:update_segments", str(self.path))
                     due = time.monotonic() + SEGMENT_EVERY_S
         self._maintain("update_segments")
 
@@ -155,7 +162,7 @@ class Index:
 
         def start(item: Input, report: OnProgress) -> Future[Any]:
             arguments = absolute(item.path), item.path, self.path, settings
-            return self._pool.submit("cliptrace.jobs:search", *arguments, progress=report)
+            return forks.submit(self._pool, SEARCH, *arguments, progress=report)
 
         return batch.run(find(paths), start, lambda _, done: done, self._pool.size, progress)
 
@@ -257,25 +264,51 @@ class Index:
             if self._closed:
                 raise UsageError("the index was closed")
             if self._opened is None or self._opened.replaced:
-                self._opened = Catalog(self.path, create=create)
+                catalog = Catalog(self.path, create=create)
+                self._pool.check_shared(self.path)
+                self._opened = catalog
             return self._opened
 
     def _maintain(self, job: str, *args: object, progress: Progress | None = None) -> Any:
         """Run a job on the index itself. In a worker, it can be stopped at any moment."""
-        work = self._pool.submit(f"cliptrace.jobs:{job}", str(self.path), *args, progress=progress)
+        work = self._pool.submit(f"{UPKEEP}:{job}", str(self.path), *args, progress=progress)
         try:
             return work.result()
         except MediaError as error:
             raise StoreError(f"cannot work on the index at {error}") from error
 
 
+@contextmanager
+def opened(
+    path: PathLike | None, *, jobs: int | None = None, scheduler: str | None = None
+) -> Iterator[Index]:
+    """The index at a path, or a temporary one.
+
+    For a cluster that is made in the current folder, which is likelier to be shared.
+    """
+    with ExitStack() as stack:
+        if path is None:
+            parent = None if scheduler is None else Path.cwd()
+            with writing(parent or Path(tempfile.gettempdir())):
+                path = stack.enter_context(tempfile.TemporaryDirectory("", ".cliptrace-", parent))
+        yield stack.enter_context(Index(path, jobs=jobs, scheduler=scheduler))
+
+
 def compare(queries: Paths, against: Paths, **options: Any) -> list[Match]:
     """Search files for copies of other files, with no index to keep."""
-    with tempfile.TemporaryDirectory(prefix="cliptrace-") as folder, Index(folder) as index:
+    with opened(None) as index:
         outcomes = index.add(against, methods=[Options(**options).method])
         if not any(outcome.reference for outcome in outcomes):
             raise UsageError("there is no sound or picture to compare with")
         return index.search(queries, **options)
+
+
+def _cluster(address: str, jobs: int | None) -> Workers:
+    if not importlib.util.find_spec("distributed"):
+        raise UsageError("a scheduler needs Dask: pip install 'cliptrace[cluster]'")
+    from cliptrace.cluster.workers import Cluster
+
+    return Cluster(address, jobs)
 
 
 def _raise_failures(outcomes: Iterable[Outcome], results: Sequence[object]) -> None:

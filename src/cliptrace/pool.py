@@ -12,16 +12,21 @@ import sys
 import threading
 import time
 import traceback
+from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import IO, Any
 
 from cliptrace.errors import CliptraceError, MediaError, UsageError
 
 OnProgress = Callable[[float], None]
+_Waiting = tuple[Future[Any], Callable[[], Any]]
 
 BEAT_S = 0.25
 STALL_S = 60
@@ -51,42 +56,88 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Pool:
-    """Runs jobs on files. Processes start when needed and stay until `close`."""
+class Workers(ABC):
+    """Runs jobs on files, `size` at a time."""
 
-    def __init__(self, size: int | None = None) -> None:
-        self.size = size or usable_cores()
-        self._threads = ThreadPoolExecutor(self.size)
-        self._idle: list[subprocess.Popen[bytes]] = []
-        self._all: set[subprocess.Popen[bytes]] = set()
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._threads = ThreadPoolExecutor(size)
+        self._urgent: deque[_Waiting] = deque()
+        self._others: deque[_Waiting] = deque()
         self._closed = False
         self._lock = threading.Lock()
 
     def submit(
-        self, job: str, path: str, *args: object, progress: OnProgress | None = None
+        self,
+        job: str,
+        path: str,
+        *args: object,
+        progress: OnProgress | None = None,
+        urgent: bool = False,
     ) -> Future[Any]:
         """Call job(path, *args) in a worker. Its death becomes a MediaError about `path`.
 
         `job` is "module:function", so that only the workers import the numeric stack.
-        If `progress` raises, the job is stopped.
+        If `progress` raises, the job is stopped. Urgent jobs start before all others.
         """
+        future: Future[Any] = Future()
         with self._lock:
             self._check_open()
-            return self._threads.submit(self._run, job, path, args, progress)
+            queue = self._urgent if urgent else self._others
+            queue.append((future, partial(self.run, job, path, args, progress)))
+            self._threads.submit(self._run_next)
+        return future
 
     def close(self) -> None:
         """Stop at once, abandoning running jobs."""
         with self._lock:
             self._closed = True
-            for process in self._all.copy():
-                process.kill()
+            self._interrupt()
         self._threads.shutdown(cancel_futures=True)
-        for process in list(self._all):
-            self._reap(process)
+        for future, _ in *self._urgent, *self._others:
+            future.cancel()
+
+    def check_shared(self, folder: Path) -> None:  # noqa: B027 - on one machine they all do
+        """Refuse a folder that some worker does not have under the same path."""
+
+    @abstractmethod
+    def run(self, job: str, path: str, args: tuple[Any, ...], progress: OnProgress | None) -> Any:
+        """Do one job now, whatever else is running, and wait for it."""
+
+    @abstractmethod
+    def _interrupt(self) -> None:
+        """Make every call of `run` end soon."""
+
+    def _run_next(self) -> None:
+        with self._lock:
+            future, work = (self._urgent or self._others).popleft()
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
 
     def _check_open(self) -> None:
         if self._closed:
             raise UsageError("the index was closed")
+
+
+class Pool(Workers):
+    """Processes on this machine, which start when needed and stay until `close`."""
+
+    def __init__(self, size: int | None = None) -> None:
+        super().__init__(size or usable_cores())
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._all: set[subprocess.Popen[bytes]] = set()
+
+    def close(self) -> None:
+        super().close()
+        for process in list(self._all):
+            self._reap(process)
+
+    def _interrupt(self) -> None:
+        for process in self._all.copy():
+            process.kill()
 
     def _take(self) -> "subprocess.Popen[bytes]":
         with self._lock:
@@ -106,7 +157,7 @@ class Pool:
             self._all.add(process)
             return process
 
-    def _run(self, job: str, path: str, args: tuple[Any, ...], progress: OnProgress | None) -> Any:
+    def run(self, job: str, path: str, args: tuple[Any, ...], progress: OnProgress | None) -> Any:
         process = self._take()
         assert process.stdin
         assert process.stdout

@@ -32,6 +32,16 @@ class Scanner(Protocol):
         """All hits, those under the threshold included."""
 
 
+class DivisibleScanner(Scanner, Protocol):
+    """Can search one part of a track, or join what scanners of consecutive parts found."""
+
+    def findings(self) -> Any:
+        """In place of `finish`, what another process needs to go on. It can be pickled."""
+
+    def extend(self, findings: Any, from_s: float) -> None:
+        """Take the findings of the next part, whose time 0 is at this moment."""
+
+
 @dataclass(frozen=True, eq=False)
 class Kind:
     """A kind of fingerprint: timed rows, stored for every track of its medium."""
@@ -113,6 +123,8 @@ class Method:
     fuse: Callable[[Sequence[Hit], Library, Options], list[Hit]]
     """The hits of all tracks and detectors, to one hit per copy."""
     threshold: Callable[[Library, Options], float]
+    divisible: bool = False
+    """Whether a long file may be read in parts. Its scanners are then `DivisibleScanner`s."""
 
     @property
     def kinds(self) -> tuple[Kind, ...]:

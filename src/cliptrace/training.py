@@ -18,7 +18,7 @@ from cliptrace.evaluation import Truth
 from cliptrace.evaluation.names import resolve
 from cliptrace.index import Progress
 from cliptrace.inputs import Input, Outcome, PathLike, Paths, find
-from cliptrace.jobs import read_blocks
+from cliptrace.jobs.reading import open_part, read_blocks
 from cliptrace.match import Hit, Match, Span
 from cliptrace.media.info import Track
 from cliptrace.media.reader import Block
@@ -137,7 +137,7 @@ def sample(path: str, numbers: Sequence[int], seed: int) -> list[tuple[Doubles, 
             samplers[track] = trainings[track.medium].sampler()
         keep(track, samplers[track].push(block))
 
-    read_blocks(path, trainings, take)
+    read_blocks(open_part(path, trainings), take)
     for track, sampler in samplers.items():
         keep(track, sampler.finish())
     return [part.kept() for part in samples.values()]

@@ -7,7 +7,8 @@ import pytest
 import scipy.signal
 from kit import inline_index, rows, rows_about
 
-from cliptrace import jobs, synthetic
+from cliptrace import synthetic
+from cliptrace.jobs.views import snapshot
 from cliptrace.media.encode import write_media
 from cliptrace.methods.default import METHOD, SoundScanner
 
@@ -123,7 +124,7 @@ def test_hits_do_not_depend_on_the_blocks(index):
     query = np.concatenate([other(25), part("song0", 10, 40)])
     results = []
     for blocks in 1, 7, 500:
-        scanner = SoundScanner(jobs.snapshot(index.path, METHOD.kinds, METHOD.lexicons))
+        scanner = SoundScanner(snapshot(index.path, METHOD.kinds, METHOD.lexicons))
         for block in np.array_split(query, blocks):
             scanner.push(block)
         results.append(scanner.finish())

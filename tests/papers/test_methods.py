@@ -6,9 +6,11 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from cliptrace import Index, Options, UsageError, jobs, methods, synthetic, training
+from cliptrace import Index, Options, UsageError, methods, synthetic, training
 from cliptrace.cli.train import train
 from cliptrace.evaluation import Copy, Truth
+from cliptrace.jobs import search as searching
+from cliptrace.jobs.views import snapshot
 from cliptrace.media.encode import write_media
 from cliptrace.methods import bags, exhaustive, words_audio
 
@@ -32,7 +34,9 @@ def write(path, *parts):
 
 
 def search(index, path, method, **options):
-    return jobs.search(str(path), path.stem, index.path, Options(method=method, **options)).matches
+    return searching.search(
+        str(path), path.stem, index.path, Options(method=method, **options)
+    ).matches
 
 
 def places(matches):
@@ -123,7 +127,7 @@ def test_a_trained_vocabulary_serves_its_index(folder, tmp_path):
     with Index(tmp_path / "index", jobs=1) as index:
         index.add(folder / "refs", methods=["audio-words"])
         assert len(search(index, folder / "copies.mkv", "audio-words")) == 3
-    own = jobs.snapshot(index.path, (words_audio.WORDS,), ()).model(words_audio.WORDS)
+    own = snapshot(index.path, (words_audio.WORDS,), ()).model(words_audio.WORDS)
     assert not np.array_equal(own["mfcc"], words_audio.WORDS.shipped_model()["mfcc"])
     with pytest.raises(UsageError, match="use a new index"):
         run_train(*arguments)

@@ -46,8 +46,9 @@ def add(catalog, seed, path=None, *, replace=False, invert=True):
         info = {"seconds": 1.0, "media": ("audio",), "damage": ()}
         about = {"path": path, "sha256": sha256, "size": 1, "info": info, "methods": ["toy"]}
         digest = kinds.recipe_of(catalog, "toy").digest()
-        file.finish({**about, "track": 0, "tracks": 1, "recipe": digest})
-        stored = NewPrint("toy", 1, file.ticks, file.path)
+        chunks = file.finish()
+        chunks.seal({**about, "track": 0, "tracks": 1, "recipe": digest})
+        stored = NewPrint("toy", 1, chunks.ticks, chunks.path)
         new = NewReference(path, "", sha256, 1, ("toy",), MediaInfo(**info), (stored,))
         writer.add(new, replace=replace)
         if invert:

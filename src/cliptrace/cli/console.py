@@ -36,7 +36,11 @@ OutputOption = Annotated[
     Path | None, typer.Option("--output", metavar="FILE", help="Write the results to a file.")
 ]
 JobsOption = Annotated[
-    int | None, typer.Option(min=1, help="Files to read at once.", show_default="one per core")
+    int | None, typer.Option(min=1, help="Worker processes.", show_default="one per core")
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, which shares the storage."),
 ]
 
 

@@ -1,6 +1,5 @@
 """The duplicates command."""
 
-import tempfile
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from cliptrace.cli.search import ProfileOption, ReportOption, check_report
 from cliptrace.duplicates import Duplicates
 from cliptrace.errors import UsageError
 from cliptrace.formats import MATCH_COLUMNS, clock, counted, match_record
-from cliptrace.index import Index
+from cliptrace.index import Index, opened
 
 GROUP_HEADERS = "Group", "Role", "File", "Note"
 SHARED_HEADERS = "File", "Shares", "With", "Media"
@@ -33,6 +32,7 @@ def duplicates(
     output: OutputOption = None,
     report: ReportOption = None,
     jobs: JobsOption = None,
+    scheduler: console.SchedulerOption = None,
 ) -> None:
     """Find duplicates, excerpts and shared material in a collection. Deletes nothing.
 
@@ -48,8 +48,7 @@ def duplicates(
     with ExitStack() as stack:
         page = stack.enter_context(console.opened(report)) if report else None
         file = stack.enter_context(console.opened(output))
-        folder = index or stack.enter_context(tempfile.TemporaryDirectory(prefix="cliptrace-"))
-        library = stack.enter_context(Index(folder, jobs=jobs))
+        library = stack.enter_context(opened(index, jobs=jobs, scheduler=scheduler))
         if paths:
             with console.progress_bar("Reading") as progress:
                 deque(tally.watch(library.add_each(paths, progress=progress)), maxlen=0)

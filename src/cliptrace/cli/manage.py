@@ -40,6 +40,7 @@ def add(
     ignore: IgnoreOption = None,
     sheet: SheetOption = None,
     jobs: JobsOption = None,
+    scheduler: console.SchedulerOption = None,
 ) -> None:
     """Add references to an index, creating it if need be.
 
@@ -56,7 +57,7 @@ def add(
         annotation = Annotation.parse(tags or (), ignore or ())
         rows = Sheet(sheet) if sheet else None
     tally = console.Tally()
-    with Index(index, jobs=jobs) as library:
+    with Index(index, jobs=jobs, scheduler=scheduler) as library:
         with console.progress_bar("Adding") as progress:
             methods = method or ["default"]
             outcomes = library.add_each(paths, methods=methods, replace=replace, progress=progress)

@@ -1,7 +1,6 @@
 """The search command."""
 
 import os
-import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from cliptrace.cli import console
 from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption, PathsArgument
 from cliptrace.errors import MediaError, UsageError
 from cliptrace.formats import MATCH_COLUMNS, clock, counted, describe, match_record
-from cliptrace.index import Index
+from cliptrace.index import opened
 from cliptrace.inputs import Outcome
 from cliptrace.match import Medium, Span
 from cliptrace.methods import METHODS
@@ -59,6 +58,7 @@ def search(
     output: OutputOption = None,
     report: ReportOption = None,
     jobs: JobsOption = None,
+    scheduler: console.SchedulerOption = None,
 ) -> None:
     """Say which seconds of these files came from which reference.
 
@@ -97,8 +97,7 @@ def search(
     with ExitStack() as stack:
         page = stack.enter_context(console.opened(report)) if report else None
         file = stack.enter_context(console.opened(output))
-        folder = index or stack.enter_context(tempfile.TemporaryDirectory(prefix="cliptrace-"))
-        library = stack.enter_context(Index(folder, jobs=jobs))
+        library = stack.enter_context(opened(index, jobs=jobs, scheduler=scheduler))
         if against:
             with console.progress_bar("Reading references") as progress:
                 deque(

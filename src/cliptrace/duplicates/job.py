@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from cliptrace import jobs
 from cliptrace.duplicates.groups import Searched
+from cliptrace.jobs.search import name_hits, usable_detectors
+from cliptrace.jobs.views import snapshot
 from cliptrace.match import Medium, Span
 from cliptrace.methods.default import METHOD, stored
 from cliptrace.methods.default.picture_prints import KEYPOINTS, STILL_TICKS
@@ -16,14 +17,14 @@ MIN_CONTENT_ROWS = 100
 
 
 def search(_: str, reference: Reference, folder: Path, options: Options) -> Searched:
-    library = jobs.snapshot(folder, METHOD.kinds, METHOD.lexicons)
-    jobs.usable_detectors(library, options)
+    library = snapshot(folder, METHOD.kinds, METHOD.lexicons)
+    usable_detectors(library, options)
     aspect = reference.width / reference.height if reference.height else 1.0
     hits = METHOD.fuse(stored.search(library, reference.id, aspect), library, options)
     threshold = METHOD.threshold(library, options)
     sure = [hit for hit in hits if hit.score >= threshold]
     content = _content(library, reference)
-    matches = jobs.name_hits(reference.path, sure, library.catalog, threshold, content)
+    matches = name_hits(reference.path, sure, library.catalog, threshold, content)
     return Searched(reference, content, tuple(matches))
 
 

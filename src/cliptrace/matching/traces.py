@@ -121,9 +121,30 @@ class Tracker(Generic[State]):
     def copies(self) -> list[Trace[State]]:
         """The copies so far. A moment of the query comes from one place in each reference."""
         by_reference = defaultdict(list)
-        for stretch in (*self._closed, *(s for t in self.open for s in self._stretches(t))):
+        for stretch in self.stretches():
             by_reference[stretch.reference].append(stretch)
         return [copy for group in by_reference.values() for copy in self._resolve(group)]
+
+    def stretches(self) -> list[Trace[State]]:
+        """Everything that may be a copy, rivals for the same moments included."""
+        return [*self._closed, *(s for trace in self.open for s in self._stretches(trace))]
+
+    def extend(self, stretches: Iterable[Trace[State]], from_s: float) -> None:
+        """Take another tracker's stretches, of a later part of the query that overlaps ours."""
+        ends = [old for old in self._closed if old.query_span.end > from_s]
+        ends.sort(key=_total, reverse=True)
+        for new in sorted(stretches, key=_total, reverse=True):
+            new.cells[:, QUERY_START : QUERY_END + 1] += from_s
+            for i, old in enumerate(ends):
+                start_s, end_s = max(old.query_span.start, new.query_span.start), old.query_span.end
+                leads_on = start_s < end_s < new.query_span.end
+                if leads_on and self._same_line(old, new, middle_s := (start_s + end_s) / 2):
+                    new.continue_from(old.history(middle_s), middle_s)
+                    old.cells, old.state = np.concatenate([*new.earlier, new.cells]), new.state
+                    del ends[i]
+                    break
+            else:
+                self._closed.append(new)
 
     def forget(self, before_s: float) -> None:
         """Drop the stretches that ended before a moment."""
@@ -230,6 +251,10 @@ class Tracker(Generic[State]):
 def _is_sliver(cells: Doubles) -> bool:
     seconds = cells[-1, QUERY_END] - cells[0, QUERY_START] if len(cells) else 0.0
     return bool(seconds < SLIVER_S and cells[:, SUPPORT].sum() > -SLIVER_SUPPORT)
+
+
+def _total(trace: Trace[State]) -> float:
+    return float(trace.cells[:, SUPPORT].sum())
 
 
 def _support(cells: Doubles) -> Floats:

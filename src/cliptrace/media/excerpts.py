@@ -22,7 +22,7 @@ _RUN_UP_S = 2.0
 class _Excerpt(Reader):
     def blocks(self, start_s: float) -> Iterator[Block]:
         """The first track. Well before `start_s`, it may be silent or stand still."""
-        if start_s > 2 * _RUN_UP_S and self._container.format.name.startswith(_EXACT_FORMATS):
+        if start_s > 2 * _RUN_UP_S and self.format.startswith(_EXACT_FORMATS):
             with suppress(av.FFmpegError):  # then it is read from its start
                 self._container.seek(round((self._origin_s + start_s - _RUN_UP_S) * av.time_base))
         PULSE.waited_s = 0.0

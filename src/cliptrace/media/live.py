@@ -75,11 +75,11 @@ class LiveReader(Reader):
         self._address, self._stall_s = where, stall_s
         super().__init__(where.name, media)
         container = self._container
-        self.playlist = container.format.name == "hls"
+        self.playlist = self.format == "hls"
         self.finite = self.stated_s > 0 or (not self.playlist and bool(container.size))
         """Whether it is a whole recording, which every connection reads from its start."""
         self._splices |= not self.finite  # any sender may restart its clock
-        self.stamped = self.playlist or container.format.name == "mpegts"
+        self.stamped = self.playlist or self.format == "mpegts"
         """Whether timestamps carry on from one connection to the next, as a rule."""
         self.failure = ""
         """Why the connection broke, if it did not simply end."""

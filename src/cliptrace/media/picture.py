@@ -65,13 +65,17 @@ class Picture:
 
 
 class PictureTrack:
-    """Gives each frame the time until the next one. The first is shown from time 0."""
+    """Gives each frame the time until the next one. The first is shown from `from_s`.
 
-    def __init__(self, frame_s: float, pixel_aspect: float) -> None:
+    The pictures' times count from there.
+    """
+
+    def __init__(self, frame_s: float, pixel_aspect: float, from_s: int = 0) -> None:
+        self._from_s = from_s
         self._frame_s = frame_s
         self._pixel_aspect = pixel_aspect
         self._held: tuple[av.VideoFrame, Scaler] | None = None
-        self._emitted_s = 0.0
+        self._emitted_s = float(from_s)
         self.size = (0, 0)
         self.end_s = 0.0
 
@@ -96,4 +100,4 @@ class PictureTrack:
     def _show_until(self, end_s: float) -> Iterator[Picture]:
         while self._held is not None and self._emitted_s < end_s:
             start_s, self._emitted_s = self._emitted_s, min(end_s, self._emitted_s + MAX_PICTURE_S)
-            yield Picture(start_s, self._emitted_s, *self._held)
+            yield Picture(start_s - self._from_s, self._emitted_s - self._from_s, *self._held)

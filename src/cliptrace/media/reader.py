@@ -36,7 +36,9 @@ STILL_BRANDS = ("heic", "heix", "mif1", "avif")
 class _Decoder:
     """One stream's codec and its place on the timeline."""
 
-    def __init__(self, stream: av.AudioStream | av.VideoStream, track: Track, rate: int) -> None:
+    def __init__(
+        self, stream: av.AudioStream | av.VideoStream, track: Track, rate: int, from_s: int
+    ) -> None:
         self.track = track
         self.tick_s = float(stream.time_base or 0)
         self.shift_s = 0.0
@@ -45,10 +47,10 @@ class _Decoder:
         self.codec.thread_count = 1
         self.out: Any
         if isinstance(stream, av.AudioStream):
-            self.out = SoundTrack(rate)
+            self.out = SoundTrack(rate, from_s)
             return
         frame_s = float(1 / (stream.guessed_rate or 25))
-        self.out = PictureTrack(frame_s, float(stream.sample_aspect_ratio or 1))
+        self.out = PictureTrack(frame_s, float(stream.sample_aspect_ratio or 1), from_s)
         self.codec.options = {"max_pixels": str(MAX_PIXELS)}
         if stream.width * stream.height >= LARGE_PIXELS:
             self.codec.options["skip_loop_filter"] = "all"
@@ -73,6 +75,9 @@ class Reader:
     blocks start at time 0 and leave no gaps. Damaged parts are skipped and listed in `info`.
     """
 
+    from_s = 0
+    """The moment of the file that is time 0 for the blocks."""
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -82,6 +87,7 @@ class Reader:
     ) -> None:
         self.path = os.fspath(path)
         self._container = self._open()
+        self.format = self._container.format.name
         self._decoders: dict[int, _Decoder] = {}
         self._damage: list[list[float]] = []
         self._notes: list[str] = []
@@ -123,8 +129,13 @@ class Reader:
         if self._decoders and not any(decoder.started for decoder in self._decoders.values()):
             raise NotMediaError(self.path, "none of its sound or picture can be decoded")
         frames = sum(decoder.frames for decoder in self._decoders.values())
-        if self._container.format.name == "gif" and frames == 1:
+        if self.format == "gif" and frames == 1:
             raise NotMediaError(self.path, "a still picture")
+
+    @property
+    def share(self) -> float:
+        """How much has been read, from 0 to 1, if the header tells."""
+        return min(1.0, self.position_s / self.stated_s) if self.stated_s else 0.0
 
     @property
     def info(self) -> MediaInfo:
@@ -135,8 +146,8 @@ class Reader:
         notes = [f"unreadable from {a:.1f} s to {b:.1f} s" for a, b in self._damage]
         whole = {decoder.track.medium for decoder in started} == set(self.media)
         # Other formats only estimate their duration, from the bit rate or the last timestamp.
-        exact = self._container.format.name.startswith(("mov", "matroska", "flac", "avi"))
-        if whole and exact and seconds < self.stated_s - 1:
+        exact = self.format.startswith(("mov", "matroska", "flac", "avi"))
+        if whole and exact and seconds < self._due_s - 1:
             notes.append(f"ends at {seconds:.1f} s of the {self.stated_s:.1f} s in its header")
         notes += [
             f"{d.track.medium} track {d.track.number + 1} cannot be decoded"
@@ -145,6 +156,11 @@ class Reader:
         ]
         width, height = next(sizes, (0, 0))
         return MediaInfo(seconds, self.media, width, height, (*self._notes, *notes))
+
+    @property
+    def _due_s(self) -> float:
+        """Where reading should come to."""
+        return self.stated_s
 
     def _open(self) -> InputContainer:
         options = {"protocol_whitelist": "file", "format_whitelist": FORMATS, "fflags": "-genpts"}
@@ -181,7 +197,8 @@ class Reader:
                     size = f"{codec.width}x{codec.height}"
                     raise MediaError(self.path, f"{size} is past the limit of {MAX_PIXELS} pixels")
                 else:
-                    self._decoders[stream.index] = _Decoder(stream, Track(medium, number), rate)
+                    track = Track(medium, number)
+                    self._decoders[stream.index] = _Decoder(stream, track, rate, self.from_s)
         if self._notes and not self._decoders:
             raise MediaError(self.path, self._notes[0])
         return tuple(medium for medium in found if found[medium])

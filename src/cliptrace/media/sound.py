@@ -16,14 +16,14 @@ CANCELLED = 0.05
 
 
 class SoundTrack:
-    """Turns a stream's frames into mono float32 blocks that start at time 0 and leave no gap."""
+    """Turns a stream's frames into mono float32 blocks that start at `from_s` and leave no gap."""
 
-    def __init__(self, rate: int) -> None:
+    def __init__(self, rate: int, from_s: int = 0) -> None:
         self._rate = rate
         self._fifo = av.AudioFifo()
         self._resampler: av.AudioResampler | None = None
         self._in_step = False
-        self._emitted = 0
+        self._emitted = from_s * rate
         self._surplus = 0
         self.end_s = 0.0
 

@@ -9,9 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from cliptrace import jobs
 from cliptrace.errors import CliptraceError, UsageError
 from cliptrace.index import Progress
+from cliptrace.jobs.search import name_hits, usable_detectors
+from cliptrace.jobs.views import snapshot
 from cliptrace.match import Hit, Medium, Span
 from cliptrace.media.feed import Drop, Feed, Loss, Piece
 from cliptrace.media.live import STALL_S
@@ -54,7 +55,7 @@ class Monitor:
         self._options = Options(media=media, profile=profile)
         self._folder = Path(index).absolute()
         self._library = self._snapshot()
-        jobs.usable_detectors(self._library, self._options)
+        usable_detectors(self._library, self._options)
         wanted: tuple[Medium, ...] = (media,) if media else ("audio", "video")
         self._feed = Feed(source, wanted, stall_s=stall_s, give_up_s=give_up_s, live=clock == "now")
         self._clock = None if clock == "now" else clock
@@ -153,7 +154,7 @@ class Monitor:
 
     def _tell(self, change: Change, airing: Airing, threshold: float) -> Iterator[Event]:
         claim, searched = airing.claim, self._searched | self._tracks.media
-        named = jobs.name_hits(
+        named = name_hits(
             self._feed.name, [claim.hit], self._library.catalog, threshold, searched
         )
         # The reference may have left the index since the airing began.
@@ -184,4 +185,4 @@ class Monitor:
         return datetime.fromtimestamp(self._feed.zero).astimezone()
 
     def _snapshot(self) -> Snapshot:
-        return jobs.snapshot(self._folder, METHOD.kinds, METHOD.lexicons)
+        return snapshot(self._folder, METHOD.kinds, METHOD.lexicons)

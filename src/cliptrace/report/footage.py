@@ -9,11 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cliptrace import jobs
 from cliptrace.arrays import Bytes, Floats
 from cliptrace.audio.spectra import power_spectra
 from cliptrace.errors import MediaError
 from cliptrace.inputs import content_hash, stamp_of
+from cliptrace.jobs.views import snapshot
 from cliptrace.match import Span
 from cliptrace.media import excerpts
 from cliptrace.media.sound import RATE
@@ -36,7 +36,7 @@ class Footage:
             self.media, self.seconds = excerpts.measure(path)
             self._size = excerpts.shown_size(path)
             return
-        self._library = jobs.snapshot(folder, (THUMBNAILS,), ())
+        self._library = snapshot(folder, (THUMBNAILS,), ())
         if (reference := self._library.catalog.by_hash(sha256)) is None:
             raise MediaError(path, "it is no longer in the index")
         self.sha256, self.media, self.seconds = sha256, reference.media, reference.seconds

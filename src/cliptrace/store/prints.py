@@ -6,11 +6,12 @@ fingerprint is of, so that a lost catalog can be rebuilt.
 """
 
 import json
+import math
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,43 +23,81 @@ from cliptrace.store.files import sync
 CHUNK_S = 20
 
 
-class PrintWriter:
-    """Takes rows in order of time and holds one chunk of them at most."""
+class Chunks(NamedTuple):
+    """A fingerprint file, or a stretch of one, that still lacks its trailer."""
 
-    def __init__(self, path: Path, kind: Kind) -> None:
-        self.path = path
-        self.ticks = 0
-        self._kind = kind
-        self._chunk_ticks = round(CHUNK_S * kind.rate)
+    path: Path
+    kind: str
+    version: int
+    ticks: int
+    chunk_ticks: int
+    ends: list[int]
+
+    @staticmethod
+    def join(stretches: Sequence["Chunks"], path: Path) -> "Chunks":
+        ends = [0]
+        with path.open("wb") as file:
+            for stretch in stretches:
+                ends += [file.tell() + end for end in stretch.ends[1:]]
+                file.write(stretch.path.read_bytes())
+        return stretches[0]._replace(path=path, ticks=max(s.ticks for s in stretches), ends=ends)
+
+    def seal(self, about: Mapping[str, object]) -> None:
+        layout = {name: value for name, value in self._asdict().items() if name != "path"}
+        trailer = zlib.compress(json.dumps({**layout, **about}).encode())
+        with self.path.open("ab") as file:
+            file.write(trailer + len(trailer).to_bytes(4, "little"))
+            sync(file)
+
+
+class PrintWriter:
+    """Takes rows in order of time and holds one chunk of them at most.
+
+    It keeps those from `start_s` to `stop_s`, both on whole chunks. Their tick 0 is at `from_s`.
+    """
+
+    def __init__(
+        self, path: Path, kind: Kind, start_s: int = 0, stop_s: float = math.inf, from_s: int = 0
+    ) -> None:
+        self._path, self._kind = path, kind
+        self._ticks, self._chunk_ticks = 0, round(CHUNK_S * kind.rate)
+        self._kept = start_s * kind.rate, stop_s * kind.rate
+        self._shift, self._start = round(from_s * kind.rate), round(start_s * kind.rate)
         self._held = [np.empty(0, kind.dtype)]
         self._ends = [0]
         path.write_bytes(b"")
 
     def write(self, rows: Rows) -> None:
+        if self._kept != (0, math.inf):
+            rows = rows.copy()
+            rows["tick"] += np.uint32(self._shift)
+            rows = rows[slice(*rows["tick"].searchsorted(self._kept))]
         if len(rows):
             self._held.append(rows)
-            self.ticks = int(rows["tick"][-1]) + 1
-            while self.ticks > len(self._ends) * self._chunk_ticks:
+            self._ticks = int(rows["tick"][-1]) + 1
+            while self._ticks > self._chunk_stop:
                 self._write_chunk()
 
-    def finish(self, about: Mapping[str, object]) -> None:
+    def finish(self) -> Chunks:
+        while self._chunk_stop < self._kept[1] < math.inf:
+            self._write_chunk()
         self._write_chunk()
-        layout = {"ticks": self.ticks, "chunk_ticks": self._chunk_ticks, "ends": self._ends}
-        kind = {"kind": self._kind.name, "version": self._kind.version}
-        trailer = zlib.compress(json.dumps({**layout, **kind, **about}).encode())
-        with self.path.open("ab") as file:
-            file.write(trailer + len(trailer).to_bytes(4, "little"))
-            sync(file)
+        kind = self._kind.name, self._kind.version
+        return Chunks(self._path, *kind, self._ticks, self._chunk_ticks, self._ends)
+
+    @property
+    def _chunk_stop(self) -> int:
+        return self._start + len(self._ends) * self._chunk_ticks
 
     def _write_chunk(self) -> None:
         rows = np.concatenate(self._held)
-        cut = np.searchsorted(rows["tick"], len(self._ends) * self._chunk_ticks)
+        cut = np.searchsorted(rows["tick"], self._chunk_stop)
         self._held = [rows[cut:]]
         # Each byte column changes slowly, so its differences are mostly small or zero.
         columns = rows[:cut].view(np.uint8).reshape(cut, rows.itemsize).T
         differences = np.diff(columns, prepend=np.uint8(0))
         packer = zlib.compressobj(strategy=zlib.Z_RLE)
-        with self.path.open("ab") as file:
+        with self._path.open("ab") as file:
             file.write(packer.compress(differences.tobytes()) + packer.flush())
             self._ends.append(file.tell())
 

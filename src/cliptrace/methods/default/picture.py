@@ -104,7 +104,7 @@ class PictureScanner(WindowScanner[Pose]):
     def _edits(self, copy: Trace[Pose]) -> Edits:
         pose = copy.state
         speed = (copy.speed if pose.speed != 1 else 1.0) if evidence.moves(copy.cells) else None
-        mirrored, rotation = geometry.orientation(pose.geometry, self._aspect)
+        mirrored, rotation = geometry.orientation(pose.geometry, pose.aspect)
         return Edits(speed, None, mirrored, rotation, geometry.corners(pose.geometry))
 
 

@@ -48,6 +48,8 @@ class Pose(NamedTuple):
     spots: int = 0
     settled: bool = False
     """Whether the line is exact, because it was traced in the window before."""
+    aspect: float = 1.0
+    """The shape of the query's picture."""
 
     def to_reference(self, ticks: Array) -> Array:
         result: Array = self.reference + self.speed * (ticks - self.query)
@@ -114,9 +116,8 @@ class Verifier:
             line, cells = self._cells(comparison, line, reference, pose.spots)
             times = cells[:, REFERENCE_START : REFERENCE_END + 1]
             times[:] = (times + first / RATE).clip(0, stored.ticks / RATE)
-            state = Pose(
-                comparison.geometry, self._origin, line.offset + first, line.slope, pose.spots, True
-            )
+            timing = self._origin, line.offset + first, line.slope
+            state = Pose(comparison.geometry, *timing, pose.spots, True, self._aspect)
             self.traces.append(Trace(stored.reference, stored.id, cells, state))
             support = cells[:, SUPPORT].astype(np.float32)
             found = runs(support, evidence.RULES.drop, evidence.RULES.least_support)

@@ -43,6 +43,13 @@ class WindowScanner(ABC, Generic[State]):
         self._search_all(self._windows.finish())
         return self.hits()
 
+    def findings(self) -> list[Trace[State]]:
+        self._search_all(self._windows.finish())
+        return self.tracker.stretches()
+
+    def extend(self, findings: list[Trace[State]], from_s: float) -> None:
+        self.tracker.extend(findings, from_s)
+
     def hits(self) -> list[Hit]:
         """The copies so far, those still going on included, less what the tracker forgot."""
         return [self._hit(copy) for copy in self.tracker.copies()]

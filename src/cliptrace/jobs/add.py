@@ -1,0 +1,162 @@
+"""Fingerprint one file, whole or in parts."""
+
+import os
+import uuid
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from cliptrace import methods
+from cliptrace.errors import MediaError
+from cliptrace.forks import Call, Fork
+from cliptrace.inputs import content_hash, stamp_of
+from cliptrace.jobs.reading import open_part, read_blocks
+from cliptrace.jobs.views import catalog_of
+from cliptrace.match import Medium
+from cliptrace.media.excerpts import shown_size
+from cliptrace.media.info import MediaInfo, Track
+from cliptrace.media.parts import WHOLE, Part, Reading, divide, joined
+from cliptrace.media.reader import Block
+from cliptrace.pool import PULSE
+from cliptrace.protocol import Extractor, Kind
+from cliptrace.store.kinds import recipe_of, record, recorded_model
+from cliptrace.store.prints import Chunks, PrintWriter
+from cliptrace.store.writer import NewPrint, NewReference, writing
+
+
+class Order(NamedTuple):
+    """What is to be made of one file, and where."""
+
+    folder: Path
+    incoming: Path
+    new: NewReference
+    status: os.stat_result
+    kind_names: tuple[str, ...]
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in methods.kinds(self.new.methods) if kind.name in self.kind_names]
+
+    @property
+    def media(self) -> set[Medium]:
+        return {kind.medium for kind in self.kinds}
+
+
+class Extracted(NamedTuple):
+    reading: Reading
+    chunks: dict[tuple[Track, str], Chunks]
+    """By track and name of kind."""
+
+
+def fingerprint(
+    path: str, folder: Path, incoming: Path, names: tuple[str, ...]
+) -> NewReference | Fork:
+    """Write the fingerprints that the index lacks for this file into `incoming`."""
+    catalog = catalog_of(folder)
+    kinds = methods.kinds(names)
+    try:
+        status = Path(path).stat()
+        # Opening it first refuses a disk image before all of it is hashed.
+        with open_part(path, ()) as header:
+            parts = divide(header, {kind.medium for kind in kinds})
+        new = NewReference(path, stamp_of(status), content_hash(path), status.st_size, names)
+    except OSError as error:
+        raise MediaError(path, error.strerror or "cannot be read") from error
+    if known := catalog.by_hash(new.sha256):
+        new, held = replace(new, relies_on=known.methods), methods.kinds(known.methods)
+        kinds = [kind for kind in kinds if kind not in held and kind.medium in known.media]
+        if not kinds:
+            return new
+    for kind in kinds:
+        record(catalog, kind)
+    order = Order(folder, incoming, new, status, tuple(kind.name for kind in kinds))
+    if parts == [WHOLE] or not all(methods.load(name).divisible for name in names):
+        return assemble(path, order, [])
+    scratch = incoming / uuid.uuid4().hex
+    with writing(folder):
+        scratch.mkdir()
+    calls = [Call(f"{__name__}:extract", (order, scratch, part)) for part in parts]
+    return Fork(calls, Call(f"{__name__}:assemble", (order,)), scratch)
+
+
+def extract(path: str, order: Order, target: Path, part: Part) -> Extracted:
+    catalog, kinds = catalog_of(order.folder), order.kinds
+    models = {kind: recorded_model(catalog, kind) or {} for kind in kinds}
+    outputs: dict[Track, dict[Kind, tuple[Extractor, PrintWriter]]] = {}
+
+    def take(track: Track, block: Block) -> None:
+        if track not in outputs:
+            outputs[track] = {
+                kind: (
+                    kind.extractor(models[kind]),
+                    PrintWriter(_new_file(target, kind.name), kind, *part, part.from_s),
+                )
+                for kind in kinds
+                if kind.medium == track.medium
+            }
+        for extractor, writer in outputs[track].values():
+            for rows in extractor.push(block):
+                writer.write(rows)
+
+    chunks = {}
+    with writing(order.folder):
+        reading = read_blocks(open_part(path, order.media, part), take)
+        for track, by_kind in sorted(outputs.items()):
+            for kind, (extractor, writer) in by_kind.items():
+                for rows in extractor.finish():
+                    writer.write(rows)
+                chunks[track, kind.name] = writer.finish()
+    return Extracted(reading, chunks)
+
+
+def assemble(path: str, order: Order, parts: Sequence[Extracted]) -> NewReference:
+    """Join the parts' fingerprints. Without parts that fit together, read the whole file."""
+    if (info := joined([part.reading for part in parts])) is None:
+        parts = [extract(path, order, order.incoming, WHOLE)]
+        info = parts[0].reading.info
+    tracks = {track for track, _ in parts[0].chunks}
+    info, new = _completed(path, info, order.media, tracks), order.new
+    if _changed(path, order.status):
+        raise MediaError(path, "it changed while it was being read")
+    about = {"path": path, "sha256": new.sha256, "size": new.size, "info": asdict(info)}
+    prints = []
+    with writing(order.folder):
+        for (track, name), chunks in parts[0].chunks.items():
+            if len(parts) > 1:
+                each = [part.chunks[track, name] for part in parts]
+                chunks = Chunks.join(each, _new_file(order.incoming, name))
+            count = sum(other.medium == track.medium for other in tracks)
+            place = {"methods": new.methods, "track": track.number, "tracks": count}
+            recipe = recipe_of(catalog_of(order.folder), name)
+            chunks.seal({**about, **place, "recipe": recipe and recipe.digest()})
+            prints.append(NewPrint(name, chunks.version, chunks.ticks, chunks.path))
+    return replace(new, info=info, prints=tuple(prints))
+
+
+def _new_file(folder: Path, kind: str) -> Path:
+    return folder / f"{uuid.uuid4().hex}.{kind}"
+
+
+def _completed(
+    path: str, info: MediaInfo, wanted: Collection[Medium], tracks: Iterable[Track]
+) -> MediaInfo:
+    """Without the media that gave nothing, and with the size of a picture that was not read."""
+    read = {track.medium for track in tracks}
+    if not (media := tuple(m for m in info.media if m in read or m not in wanted)):
+        raise MediaError(path, "it is too short to hold any sound or picture")
+    if "video" in media and "video" not in wanted:
+        with suppress(MediaError):
+            width, height = shown_size(path)
+            info = replace(info, width=width, height=height)
+        PULSE.waited_s = None
+    return replace(info, media=media)
+
+
+def _changed(path: str, before: os.stat_result) -> bool:
+    try:
+        after = Path(path).stat()
+    except OSError:
+        return False  # moved away, but read whole through the open file
+    return (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns)

@@ -1,0 +1,28 @@
+"""Reading a file, while the process's watcher is told how that goes."""
+
+from collections.abc import Callable, Collection
+
+from cliptrace.match import Medium
+from cliptrace.media.info import Track
+from cliptrace.media.parts import WHOLE, Part, PartReader, Reading
+from cliptrace.media.reader import Block, Reader
+from cliptrace.pool import PULSE
+
+
+def open_part(path: str, media: Collection[Medium], part: Part = WHOLE) -> Reader:
+    PULSE.waited_s = 0.0
+    reader = Reader(path, media) if part == WHOLE else PartReader(path, media, part)
+    PULSE.waited_s = None
+    return reader
+
+
+def read_blocks(reader: Reader, take: Callable[[Track, Block], None]) -> Reading:
+    """Pass on every block, and close the reader."""
+    PULSE.waited_s = 0.0
+    with reader:
+        for track, block in reader:
+            PULSE.waited_s = None
+            take(track, block)
+            PULSE.share, PULSE.waited_s = reader.share, 0.0
+        PULSE.waited_s = None
+        return Reading(reader.info, reader.seams if isinstance(reader, PartReader) else None)

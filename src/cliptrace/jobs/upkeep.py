@@ -1,0 +1,35 @@
+"""Jobs on the index itself."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cliptrace import methods
+from cliptrace.jobs.views import catalog_of
+from cliptrace.pool import PULSE
+from cliptrace.store import compaction, merging, verification
+from cliptrace.store.reports import Merged, Verification
+from cliptrace.store.writer import Writer
+
+
+def update_segments(folder: str) -> None:
+    """Bring every inverted file up to date."""
+    catalog = catalog_of(Path(folder))
+    with Writer(catalog) as writer:
+        with writer.turn():
+            lexicons = methods.lexicons(catalog.methods())
+            writer.drop_segments(keep=[lexicon.name for lexicon in lexicons])
+        for lexicon in lexicons:
+            compaction.update(writer, lexicon)
+
+
+def verify(folder: str, repair: bool) -> Verification:
+    run = verification.repair if repair else verification.verify
+    return run(Path(folder), methods.kinds, _report)
+
+
+def merge(folder: str, sources: Sequence[Path]) -> Merged:
+    return merging.merge(Path(folder), sources, _report)
+
+
+def _report(share: float) -> None:
+    PULSE.share = share
