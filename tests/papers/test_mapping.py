@@ -4,10 +4,14 @@ import sys
 
 import numpy as np
 import pytest
+from numba import config, cuda
 
 from cliptrace import UsageError
 from cliptrace.matching import mapping, value_position
 from cliptrace.matching.overlays import Frames, Mapping
+
+CARD = not config.ENABLE_CUDASIM and cuda.is_available()
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not CARD, reason="needs a card"))]
 
 
 def plain_nearest(reference, query):
@@ -27,10 +31,28 @@ def random_bytes(seed, *shape, high=256):
         (1, 0, 5, 32, 256),
     ],
 )
-def test_mapping_equals_numpy(channels, count, frames, dimensions, high):
+@pytest.mark.parametrize("device", DEVICES)
+def test_mapping_equals_numpy(device, channels, count, frames, dimensions, high):
     reference = random_bytes(0, channels, count, dimensions, high=high)
     query = random_bytes(1, channels, frames, dimensions, high=high)
-    assert np.array_equal(mapping.nearest(reference, query), plain_nearest(reference, query))
+    found = mapping.nearest(reference, query, device)
+    assert np.array_equal(found, plain_nearest(reference, query))
+
+
+@pytest.mark.skipif(not CARD, reason="needs a card")
+@pytest.mark.parametrize("dimensions", range(8, mapping.MAX_DIMENSIONS + 1, 8))
+def test_a_card_equals_the_cpu(dimensions):
+    sizes = (1, 1, 1), (2, 127, 63), (3, 129, 65), (1, 50_001, 1601)
+    for channels, count, frames in *sizes, (2, 128, mapping.MAX_QUERY_FRAMES):
+        reference = random_bytes(0, channels, count, dimensions)
+        query = random_bytes(1, channels, frames, dimensions)
+        for pair in (
+            (reference, query),
+            (reference % 2, query % 2),  # full of ties
+            (reference * 0, query | 255),  # the greatest distance
+            (reference[:, ::2], query[..., ::-1]),
+        ):
+            assert np.array_equal(mapping.nearest(*pair, "cuda"), mapping.nearest(*pair))
 
 
 def test_threads_share_the_work_without_changing_it(monkeypatch):
@@ -42,11 +64,14 @@ def test_threads_share_the_work_without_changing_it(monkeypatch):
 
 @pytest.mark.parametrize(
     ("device", "environment"),
-    [("cuda", {"NUMBA_ENABLE_CUDASIM": "1"}), ("cpu", {"NUMBA_CPU_NAME": "generic"})],
-    ids=["cuda-simulator", "without-avx2"],
+    [
+        ("cuda", {} if CARD else {"NUMBA_ENABLE_CUDASIM": "1"}),
+        ("cpu", {"NUMBA_CPU_NAME": "generic"}),
+    ],
+    ids=["cuda-card" if CARD else "cuda-simulator", "without-avx2"],
 )
 def test_other_hardware_equals_numpy(device, environment, tmp_path):
-    reference, query = random_bytes(0, 2, 131, 8), random_bytes(1, 2, 70, 8)
+    reference, query = random_bytes(0, 2, 131, 16), random_bytes(1, 2, 70, 16)
     query[:, 66] = query[:, 3] = reference[:, 0]
     np.savez(tmp_path / "work", reference=reference, query=query)
     script = (
