@@ -8,7 +8,8 @@ import numpy as np
 
 from cliptrace.arrays import Array, Rows
 from cliptrace.match import Hit, Medium, Span
-from cliptrace.matching.inverted import InvertedFile, Words
+from cliptrace.matching.inverted import InvertedFile
+from cliptrace.matching.segment import Words
 from cliptrace.options import Options
 
 Model: TypeAlias = Mapping[str, Array]

@@ -49,14 +49,14 @@ def test_peaks_are_the_strongest_local_maxima(seed):
     ticks, bins = tops.nonzero()
     rivals = (abs(ticks[:, None] - ticks) <= 31) & (flat[tops] > flat[tops][:, None])
     kept = rivals.sum(axis=1) < peaks.TIERS[2]
-    found = peaks.find_peaks(flat, flat, 3)
+    found = peaks.find_peaks(flat, flat)
     assert found["tick"].tolist() == ticks[kept].tolist()
     assert abs(found["frequency"] / peaks.SUB_BINS - bins[kept]).max() <= 0.5
 
 
 def peaks_of(samples):
     log_power = peaks.spectrogram(samples)
-    return peaks.find_peaks(peaks.flatten(log_power), log_power, len(peaks.TIERS))
+    return peaks.find_peaks(peaks.flatten(log_power), log_power)
 
 
 def test_silence_has_no_peaks():

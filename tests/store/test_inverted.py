@@ -8,7 +8,8 @@ from kit import flip
 
 from cliptrace import DamageError
 from cliptrace.matching import inverted
-from cliptrace.matching.inverted import InvertedFile, Words, build_segment, merge_segments
+from cliptrace.matching.inverted import InvertedFile
+from cliptrace.matching.segment import Words, build_segment, merge_segments
 from cliptrace.matching.windows import Windows
 from cliptrace.store.segments import PAGE, check_segment, open_segment, write_segment
 

@@ -13,7 +13,7 @@ import pytest
 from kit import flip
 
 from cliptrace import DamageError, MediaInfo, StoreError
-from cliptrace.matching.inverted import Words
+from cliptrace.matching.segment import Words
 from cliptrace.protocol import Kind, Lexicon
 from cliptrace.store import compaction, kinds, merging, snapshot, verification
 from cliptrace.store.catalog import Catalog

@@ -13,7 +13,7 @@ BLOCK_CELLS = 3
 RIVALS = 192
 """A block is ranked among this many shifts to either side."""
 SAME_TICKS = 4
-CLIP_LOW, CLIP_HIGH = -1.0, 3.0
+CLIP_LOW, CLIP_HIGH = np.float32(-1), np.float32(3)
 SHIFTS = 16
 
 
@@ -43,7 +43,7 @@ class Surface:
         self.ticks = len(flat)
         # Sound played backwards is a fair rival, so short queries and edges rank like the rest.
         order = np.pad(np.arange(self.ticks), RIVALS + SHIFTS, "reflect")
-        self._values = _lay_out(flat.clip(CLIP_LOW, CLIP_HIGH), order)
+        self._values = _lay_out(flat, order)
 
     def refine(self, peaks: Rows, warp: Warp, speeds: Doubles, pitches: Doubles) -> Warp:
         """The best of the given factors on speed and pitch, and of nearby shifts."""
@@ -68,16 +68,24 @@ def _lay_out(flat: Floats, order: Ints) -> Floats:
         for f in range(flat.shape[1]):
             out = values[f, block:]
             for t in range(len(rows)):
-                out[t] = flat[rows[t], f]
+                value = flat[rows[t], f]
+                value = value if value > CLIP_LOW else CLIP_LOW
+                out[t] = value if value < CLIP_HIGH else CLIP_HIGH
     return values
 
 
 @kernel
-def _place(ticks: int, tick: float, frequency: float) -> int:
-    """A peak's index in the flat values, which have this many ticks per bin; 0 if it is outside."""
+def _row(frequency: float) -> int:
+    """A peak's row of the values; 0 if it is outside."""
+    row = int(frequency / SUB_BINS + 0.5)
+    return row * (LOW_BIN <= row < HIGH_BIN)
+
+
+@kernel
+def _column(width: int, tick: float) -> int:
     margin = RIVALS + SHIFTS
-    t, f = int(tick + margin + 0.5), int(frequency / SUB_BINS + 0.5)
-    return (f * ticks + t) * ((margin <= t < ticks - margin) & (LOW_BIN <= f < HIGH_BIN))
+    column = int(tick + margin + 0.5)
+    return column * (margin <= column < width - margin)
 
 
 @kernel
@@ -92,22 +100,31 @@ def _refine(
     speeds: Doubles,
     pitches: Doubles,
 ) -> tuple[float, float, int]:
-    sums = np.empty(2 * SHIFTS, np.float32)
+    sums, count = np.empty(2 * SHIFTS, np.float32), len(ticks)
     flat, width = values.ravel(), values.shape[1]
-    best, found = -np.inf, (speed, pitch, 0)
+    rows, columns = np.empty((len(pitches), count), np.int32), np.empty(count, np.int32)
+    for p, by_pitch in enumerate(pitches):
+        for i in range(count):
+            rows[p, i] = _row(frequencies[i] * pitch * by_pitch) * width
+    # Peaks are summed four at a time. Those that fall outside read the zeros of the lowest bin.
+    starts = np.zeros(count + -count % 4, np.uint32)
+    best, found = np.float32(-np.inf), (speed, pitch, 0)
     for by_speed in speeds:
         slowness = 1 / (speed * by_speed)
-        for by_pitch in pitches:
+        for i in range(count):
+            columns[i] = _column(width, query + (ticks[i] - reference) * slowness)
+        for p, by_pitch in enumerate(pitches):
+            row = rows[p]
+            for i in range(count):
+                starts[i] = (row[i] + columns[i] - SHIFTS) * ((row[i] > 0) & (columns[i] > 0))
             sums[:] = 0
-            for i in range(len(ticks)):
-                tick = query + (ticks[i] - reference) * slowness
-                at = _place(width, tick, frequencies[i] * pitch * by_pitch)
-                if at:
-                    for k in range(2 * SHIFTS):
-                        sums[k] += flat[np.uint64(at - SHIFTS + k)]
-            shift = int(sums.argmax())
-            if sums[shift] > best:
-                best, found = sums[shift], (speed * by_speed, pitch * by_pitch, shift - SHIFTS)
+            for i in range(0, len(starts), 4):
+                a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
+                for k in range(np.uint64(2 * SHIFTS)):
+                    sums[k] += flat[a + k] + flat[b + k] + flat[c + k] + flat[d + k]
+            for shift in range(2 * SHIFTS):
+                if sums[shift] > best:
+                    best, found = sums[shift], (speed * by_speed, pitch * by_pitch, shift - SHIFTS)
     return found
 
 
@@ -130,8 +147,9 @@ def _compare(
         cell = int(np.int64(ticks[i])) // CELL_TICKS - first + half
         if half <= cell < cells + half:
             tick = query + (ticks[i] - reference) / speed
-            at = _place(values.shape[1], tick, frequencies[i] * pitch)
-            if at:
+            row, column = _row(frequencies[i] * pitch), _column(values.shape[1], tick)
+            if row and column:
+                at = row * values.shape[1] + column
                 counts[cell] += 1
                 for k in range(2 * RIVALS):
                     sums[np.uint64(cell), k] += flat[np.uint64(at - RIVALS + k)]

@@ -26,20 +26,21 @@ REACH_TICKS, REACH_BINS = 3, 3
 MIN_HEIGHT = 0.5
 LOUDNESS_SHARE = 0.2
 """Peaks rank by their height plus this share of their log power: loud ones outlast noise."""
-TIERS = np.array([12, 28, 35, 60, 90, 112])
+TIERS = np.array([12, 28, 35, 60, 90])
 """A peak is in tier i if fewer than TIERS[i] stronger ones lie in the second around it."""
 
 PEAK = np.dtype([("tick", "<u4"), ("frequency", "<u2"), ("tier", "u1")])
 
 _WINDOW = np.hanning(SIZE + 1)[:-1].astype(np.float32)
+_LOG = tuple(np.float32([0.99949556, -0.49190896, 0.28947478, -0.13606275, 0.03215845]))
+_LOG_2 = np.float32(np.log(2))
 
 
 def spectrogram(samples: Floats) -> Floats:
     """Log power of 8 kHz sound, shape (ticks, bins). Steady tones come out as silence."""
     power = power_spectra(samples, _WINDOW, HOP)
-    power[_unchanging(power)] = 0
-    power += np.float32(POWER_FLOOR)
-    return np.log(power, out=power)
+    _take_logs(power, _unchanging(power))
+    return power
 
 
 def flatten(log_power: Floats) -> Floats:
@@ -50,11 +51,11 @@ def flatten(log_power: Floats) -> Floats:
     return _flatten(log_power)
 
 
-def find_peaks(flat: Floats, log_power: Floats, tiers: int) -> Rows:
-    """The local maxima in the strongest `tiers` tiers, in order of tick and frequency."""
+def find_peaks(flat: Floats, log_power: Floats) -> Rows:
+    """The local maxima that are strong enough for a tier, in order of tick and frequency."""
     ticks, frequencies, heights = _maxima(flat, log_power)
     tier = TIERS.searchsorted(_ranks(ticks, heights, RANK_TICKS), "right")
-    kept = tier < tiers
+    kept = tier < len(TIERS)
     peaks = np.empty(kept.sum(), PEAK)
     peaks["tick"], peaks["frequency"], peaks["tier"] = ticks[kept], frequencies[kept], tier[kept]
     return peaks
@@ -75,19 +76,33 @@ def _unchanging(power: Floats) -> Bools:
 
 
 @kernel
+def _take_logs(power: Floats, silent: Bools) -> None:
+    """In place, and right to 2e-5: a float's exponent, and a polynomial of its mantissa."""
+    for t in range(len(power)):
+        row, gain = power[t], np.float32(0 if silent[t] else 1)
+        for f in range(len(row)):
+            bits = np.float32(row[f] * gain + np.float32(POWER_FLOOR)).view(np.int32)
+            x = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)
+            rest = _LOG[0] + x * (_LOG[1] + x * (_LOG[2] + x * (_LOG[3] + x * _LOG[4])))
+            row[f] = np.float32(np.int32((bits >> 23) - 127)) * _LOG_2 + x * rest
+
+
+@kernel
 def _flatten(log_power: Floats) -> Floats:
     ticks, bins = log_power.shape
     inner, kept = bins - 2 * BAND_BINS, 2 * STEADY_TICKS + 2
     recent, total = np.zeros((kept, inner), np.float32), np.zeros(inner, np.float32)
-    flat = np.zeros_like(log_power)
+    flat, fours = np.empty_like(log_power), np.empty(bins - 3, np.float32)
     for ahead in range(ticks + STEADY_TICKS):
         new, old = recent[ahead % kept], recent[(ahead + 1) % kept]
         if ahead < ticks:
             row = log_power[ahead]
+            for f in range(len(fours)):
+                fours[f] = row[f] + row[f + 1] + row[f + 2] + row[f + 3]
             for f in range(inner):
-                band = np.float32(0)
-                for d in range(2 * BAND_BINS + 1):
-                    band += row[f + d]
+                band = row[f + 2 * BAND_BINS]
+                for d in range(BAND_BINS // 2):
+                    band += fours[f + 4 * d]
                 new[f] = row[f + BAND_BINS] - band * np.float32(1 / (2 * BAND_BINS + 1))
         else:
             new[:] = 0
@@ -99,6 +114,8 @@ def _flatten(log_power: Floats) -> Floats:
             relief, out = recent[t % kept], flat[t, BAND_BINS:]
             for f in range(inner):
                 out[f] = relief[f] - share * total[f]
+            for f in range(BAND_BINS):
+                flat[t, f] = out[inner + f] = 0
     return flat
 
 
@@ -109,15 +126,16 @@ def _maxima(flat: Floats, log_power: Floats) -> tuple[Array, Array, Floats]:
     ticks, frequencies = np.empty(room, np.int32), np.empty(room, np.int32)
     heights = np.empty(room, np.float32)
     width = HIGH_BIN - LOW_BIN
-    column, tops = np.empty(bins, np.float32), np.empty(width, np.int32)
+    column, tops = np.empty(bins, np.float32), np.zeros(width + -width % 4, np.uint8)
     places, around = np.empty(width + 1, np.int64), column[LOW_BIN - REACH_BINS :]
+    fours, values = tops.view(np.uint32), flat.ravel()
     n = 0
     for t in range(count):
-        column[:] = MIN_HEIGHT
-        for d in range(1, REACH_TICKS + 1):
-            before, here, after = flat[max(0, t - d)], flat[t], flat[min(count - 1, t + d)]
-            for f in range(bins):
-                column[f] = _larger(_larger(before[f], after[f]), _larger(here[f], column[f]))
+        for f in range(bins):
+            best = np.float32(MIN_HEIGHT)
+            for d in range(-REACH_TICKS, REACH_TICKS + 1):
+                best = _larger(best, values[np.uint64(min(count - 1, max(0, t + d)) * bins + f)])
+            column[f] = best
         row = flat[t, LOW_BIN:]
         for i in range(width):
             best = around[i]
@@ -125,11 +143,12 @@ def _maxima(flat: Floats, log_power: Floats) -> tuple[Array, Array, Floats]:
                 best = _larger(best, around[i + d])
             tops[i] = row[i] == best
         found = 0
-        for i in range(width):
-            places[found] = i
-            found += tops[i]
+        for i in range(len(fours)):  # maxima are further apart, so four bins hold one at most
+            places[np.uint64(found)] = i
+            found += fours[i] != 0
         for k in range(min(found, room - n)):
-            f = LOW_BIN + places[k]
+            four = fours[places[k]]
+            f = LOW_BIN + 4 * places[k] + (four >> 8 > 0) + (four >> 16 > 0) + (four >> 24 > 0)
             left, top, right = log_power[t, f - 1], log_power[t, f], log_power[t, f + 1]
             shift = 0.5 * (right - left) / max(2 * top - left - right, 1e-3)
             ticks[n], heights[n] = t, flat[t, f] + LOUDNESS_SHARE * top

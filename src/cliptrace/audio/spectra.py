@@ -1,32 +1,46 @@
 """Short-time power spectra."""
 
+import cv2
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
-from cliptrace.arrays import Array, Floats
+from cliptrace.arrays import Floats
 from cliptrace.jit import kernel
 
-FRAMES_AT_ONCE = 128  # small enough to stay in cache
+FRAMES_AT_ONCE = 64  # small enough to stay in cache
 
 
 def power_spectra(samples: Floats, window: Floats, hop: int, size: int | None = None) -> Floats:
     """Shape (ceil(len / hop), size // 2 + 1). Frame k is centred on sample k * hop.
 
-    Silence is assumed outside the signal. `size` pads the window with zeros.
+    Silence is assumed outside the signal. `size`, which is even, pads the window with zeros.
     """
     size = size or len(window)
-    padded = np.pad(samples, (len(window) // 2, len(window) - len(window) // 2))
-    frames = sliding_window_view(padded, len(window))[: len(samples) : hop]
-    power = np.empty((len(frames), size // 2 + 1), np.float32)
-    for start in range(0, len(frames), FRAMES_AT_ONCE):
-        part = slice(start, start + FRAMES_AT_ONCE)
-        _square(scipy.fft.rfft(frames[part] * window, size, overwrite_x=True), power[part])
+    padded = np.zeros(len(samples) + len(window), np.float32)
+    padded[len(window) // 2 :][: len(samples)] = samples
+    power = np.empty((-(-len(samples) // hop), size // 2 + 1), np.float32)
+    frames = np.empty((FRAMES_AT_ONCE, size), np.float32)
+    for start in range(0, len(power), FRAMES_AT_ONCE):
+        part = frames[: len(power) - start]
+        _cut(padded[start * hop :], window, hop, part)
+        cv2.dft(part, part, cv2.DFT_ROWS)  # twice as fast as SciPy's
+        _square(part, power[start:])
     return power
 
 
 @kernel
-def _square(spectra: Array, power: Floats) -> None:
-    for t in range(spectra.shape[0]):
-        for f in range(spectra.shape[1]):
-            power[t, f] = spectra[t, f].real ** 2 + spectra[t, f].imag ** 2
+def _cut(samples: Floats, window: Floats, hop: int, frames: Floats) -> None:
+    for t in range(len(frames)):
+        source, frame = samples[t * hop :], frames[t]
+        for i in range(len(window)):
+            frame[i] = source[i] * window[i]
+        frame[len(window) :] = 0
+
+
+@kernel
+def _square(packed: Floats, power: Floats) -> None:
+    """A packed row has the first and last bin, which are real, around the pairs of the rest."""
+    for t in range(len(packed)):
+        pairs, out = packed[t, 1:], power[t, 1:]
+        for f in range(len(out) - 1):
+            out[f] = pairs[2 * f] * pairs[2 * f] + pairs[2 * f + 1] * pairs[2 * f + 1]
+        power[t, 0], out[-1] = packed[t, 0] ** 2, packed[t, -1] ** 2

@@ -1,32 +1,17 @@
-"""Inverted files: from a word to every place where it occurs.
-
-A segment lays its fingerprints end to end on one axis of positions and sorts their postings by
-key, then position. The top bits of a key select a bucket in the directory; its other bits share
-a 32-bit posting with the position. The directory thus grows with the segment.
-"""
+"""Inverted files: from a word to every place where it occurs."""
 
 import copy
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from cliptrace.arrays import Array, Bools, Ints
+from cliptrace.arrays import Array, Ints
 from cliptrace.jit import kernel, prefetch
+from cliptrace.matching.segment import AHEAD, Segment
 
-POSTINGS_PER_BUCKET = 16
-PIECE = 1 << 20
-AHEAD = 12
-"""Lists lie all over memory, so each is asked for this many turns before it is read."""
-
-
-class Words(NamedTuple):
-    """Parallel arrays of integers. `payload` is empty where the lexicon has none."""
-
-    keys: Array
-    ticks: Array
-    payload: Array = np.empty(0, np.uint64)
+T = TypeVar("T")
 
 
 class Postings(NamedTuple):
@@ -39,108 +24,30 @@ class Postings(NamedTuple):
     """Per key asked, the length of its list in the whole index, whether it was read or not."""
 
 
-def _trust(part: str, starts: Ints, stops: Ints) -> None:
-    """Arrays built in this process need no checking."""
+@dataclass(frozen=True, slots=True)
+class Request(Generic[T]):
+    """Which lists to read in each segment, and what to make of them there."""
 
+    asked: Ints
+    lengths: Ints
+    hidden: Sequence[tuple[int, int]]
+    sieve: Callable[[Postings], T]
 
-@dataclass(frozen=True)
-class Segment:
-    """An immutable inverted file over some fingerprints."""
-
-    key_bits: int
-    print_ids: Ints
-    bounds: Ints
-    """Each fingerprint's first position, and then the end of the last."""
-    directory: Array
-    postings: Array
-    payload: Array
-    check: Callable[[str, Ints, Ints], None] = _trust
-    """Called with an array's name and ranges of it before they are read; raises on damage."""
-
-    @property
-    def position_bits(self) -> int:
-        return int(self.bounds[-1]).bit_length()
-
-    @property
-    def low_bits(self) -> int:
-        """The bits of a key that the directory leaves to the posting."""
-        return self.key_bits - (len(self.directory) - 1).bit_length() + 1
-
-    def find(self, keys: Ints) -> tuple[Ints, Ints]:
-        """Where the list of each key starts and stops."""
-        buckets = keys >> self.low_bits
-        self.check("directory", buckets, buckets + 2)
-        starts = self.directory[buckets].astype(np.int64)
-        stops = self.directory[buckets + 1].astype(np.int64)
-        if self.low_bits:
-            self.check("postings", starts, stops)
-            _narrow(self.postings, keys, self.low_bits, self.position_bits, starts, stops)
-        return starts, stops
-
-    def check_all(self) -> None:
-        for name in "directory", "postings", "payload":
-            self.check(name, np.array([0]), np.array([len(getattr(self, name))]))
-
-    def words(self, shifts: Ints, keep: Bools) -> Iterator[Words]:
-        """The words of the fingerprints to keep, each one's positions moved by its shift."""
-        self.check_all()
-        for start in range(0, len(self.postings), PIECE):
-            piece = self.postings[start : start + PIECE]
-            keys, positions = _unpack(
-                self.directory, piece, start, self.low_bits, self.position_bits
-            )
-            payload = self.payload[start : start + PIECE]
-            if keep.all():
-                yield Words(keys, positions + shifts[0], payload)
-                continue
-            owners = np.searchsorted(self.bounds, positions, "right") - 1
-            live = keep[owners]
-            moved = positions + shifts[owners]
-            yield Words(keys[live], moved[live], payload[live[: len(payload)]])
-
-
-def build_segment(
-    key_bits: int,
-    payload_bytes: int,
-    print_ids: Ints,
-    bounds: Ints,
-    pieces: Callable[[], Iterable[Words]],
-) -> Segment:
-    """Counting-sort words, whose ticks are positions, into a segment. Calls `pieces` twice."""
-    cursors = np.zeros((1 << key_bits) + 1, np.uint32)
-    for words in pieces():
-        _count(words.keys.astype(np.int64), cursors)
-    np.cumsum(cursors, out=cursors)
-    total, position_bits = int(cursors[-1]), int(bounds[-1]).bit_length()
-    wanted_bits = (total // POSTINGS_PER_BUCKET).bit_length()
-    low_bits = max(0, min(key_bits - wanted_bits, 32 - position_bits))
-    directory = cursors[:: 1 << low_bits].copy()
-    postings = np.empty(total, np.uint32)
-    payload = np.empty(total if payload_bytes else 0, f"<u{payload_bytes or 8}")
-    for words in pieces():
-        keys = words.keys.astype(np.int64)
-        slots = _allot(keys, cursors)
-        postings[slots] = (keys & ((1 << low_bits) - 1)) << position_bits | words.ticks
-        payload[slots[: len(words.payload)]] = words.payload
-    directory.flags.writeable = postings.flags.writeable = False
-    return Segment(key_bits, print_ids, bounds, directory, postings, payload)
-
-
-def merge_segments(segments: Sequence[Segment], live: Collection[int]) -> Segment:
-    """One segment with the live fingerprints of these."""
-    keeps = [np.array([i in live for i in s.print_ids.tolist()], np.bool_) for s in segments]
-    sizes = np.concatenate([np.diff(s.bounds) for s in segments]) * np.concatenate(keeps)
-    starts = np.split(np.cumsum(sizes) - sizes, np.cumsum([len(keep) for keep in keeps]))
-
-    def pieces() -> Iterator[Words]:
-        for segment, start, keep in zip(segments, starts, keeps, strict=False):
-            yield from segment.words(start - segment.bounds[:-1], keep)
-
-    kept = np.concatenate(keeps)
-    ids = np.concatenate([segment.print_ids for segment in segments])[kept]
-    bounds = np.append(0, np.cumsum(sizes[kept]))
-    payload_bytes = max(s.payload.itemsize * bool(len(s.payload)) for s in segments)
-    return build_segment(segments[0].key_bits, payload_bytes, ids, bounds, pieces)
+    def answer(self, segment: Segment, base: int, starts: Ints, stops: Ints) -> T:
+        """`starts` and `stops` bound the lists of the `asked` keys."""
+        segment.check("postings", starts, stops)
+        if len(segment.payload):
+            segment.check("payload", starts, stops)
+        mask = (1 << segment.position_bits) - 1
+        probes, positions, payload = _gather(
+            segment.postings, segment.payload, self.asked, starts, stops, mask, base
+        )
+        for start, stop in self.hidden:
+            if base <= start < base + segment.bounds[-1]:
+                kept = (positions < start) | (positions >= stop)
+                probes, positions = probes[kept], positions[kept]
+                payload = payload[kept[: len(payload)]]
+        return self.sieve(Postings(probes, positions, payload, self.lengths))
 
 
 class InvertedFile:
@@ -148,7 +55,7 @@ class InvertedFile:
 
     def __init__(self, segments: Sequence[Segment], live: Collection[int]) -> None:
         self._segments = segments
-        self._bases = np.cumsum([0, *(segment.bounds[-1] for segment in segments)])
+        self._bases = np.cumsum([0, *(segment.bounds[-1] for segment in segments)]).tolist()
         starts = [s.bounds[:-1] + base for s, base in zip(segments, self._bases, strict=False)]
         self._starts = np.concatenate([*starts, self._bases[-1:]])
         ids = (i for segment in segments for i in segment.print_ids.tolist())
@@ -157,137 +64,86 @@ class InvertedFile:
         """The number of postings."""
         self._hidden: list[tuple[int, int]] = []
 
-    def without(self, print_ids: Collection[int]) -> "InvertedFile":
+    def without(self, print_ids: Collection[int]) -> Self:
         """A view whose lookups leave these fingerprints out."""
         view = copy.copy(self)
         owners = np.flatnonzero(np.isin(self._ids, list(print_ids)))
         view._hidden = [(self._starts[i], self._starts[i + 1]) for i in owners]
         return view
 
-    def lookup(self, keys: Ints, budget: int, handicaps: Array | None = None) -> Postings:
+    def sift(
+        self,
+        keys: Ints,
+        budget: int,
+        sieve: Callable[[Postings], T],
+        handicaps: Array | None = None,
+    ) -> list[T]:
         """Read the lists of these keys, shortest first, up to `budget` postings in all.
 
         A key's handicap multiplies its length in that order, so likely probes outlast long shots.
+        Each segment that has postings passes them through `sieve`, which a cluster pickles and
+        calls where the segment is held.
         """
         ranges = [segment.find(keys) for segment in self._segments]
         lengths = sum((stops - starts for starts, stops in ranges), np.zeros(len(keys), np.int64))
-        wanted = lengths > 0
-        if lengths.sum() > budget:
-            costs = lengths if handicaps is None else lengths * handicaps
-            order = np.argsort(costs.clip(0, 0xFFFF).astype(np.uint16), kind="stable")  # radix
-            wanted[order[np.cumsum(lengths[order]) > budget]] = False
-        asked = np.flatnonzero(wanted)
-        total = int(lengths[asked].sum())
-        probes, positions = np.empty(total, np.int32), np.empty(total, np.int64)
-        payloads, done = [], 0
-        for segment, base, (starts, stops) in zip(
-            self._segments, self._bases, ranges, strict=False
-        ):
-            starts, stops = starts[asked], stops[asked]
-            segment.check("postings", starts, stops)
-            mask = (1 << segment.position_bits) - 1
-            done += _gather(
-                segment.postings, asked, starts, stops, mask, base, probes[done:], positions[done:]
+        request = self._request(lengths, budget, sieve, handicaps)
+        return [
+            request.answer(segment, base, starts[request.asked], stops[request.asked])
+            for segment, base, (starts, stops) in zip(
+                self._segments, self._bases, ranges, strict=False
             )
-            if len(segment.payload):
-                segment.check("payload", starts, stops)
-                payloads.append(segment.payload[_expand(starts, stops)])
-        payload = np.concatenate(payloads) if payloads else np.empty(0, np.uint64)
-        for start, stop in self._hidden:
-            kept = (positions < start) | (positions >= stop)
-            probes, positions, payload = (
-                probes[kept],
-                positions[kept],
-                payload[kept[: len(payload)]],
-            )
-        return Postings(probes, positions, payload, lengths)
+            if len(segment.postings)
+        ]
+
+    def lookup(
+        self,
+        keys: Ints,
+        budget: int,
+        handicaps: Array | None = None,
+        sieve: Callable[[Postings], Postings] = copy.copy,
+    ) -> Postings:
+        """What `sift` finds, in one piece."""
+        if not (found := self.sift(keys, budget, sieve, handicaps)):
+            none = np.empty(0, np.int64)
+            return Postings(none.astype(np.int32), none, none, np.zeros(len(keys), np.int64))
+        probes, positions, payload = map(np.concatenate, zip(*(f[:3] for f in found), strict=True))
+        return Postings(probes, positions, payload, found[0].lengths)
 
     def locate(self, positions: Ints) -> tuple[Ints, Ints]:
         """The fingerprint id (-1 if it has been removed) and the tick at each position."""
         owners = np.searchsorted(self._starts, positions, "right") - 1
         return self._ids[owners], positions - self._starts[owners]
 
-
-@kernel
-def _count(keys: Ints, counts: Array) -> None:
-    for key in keys:
-        counts[key + 1] += 1
-
-
-@kernel
-def _allot(keys: Ints, cursors: Array) -> Ints:
-    slots = np.empty(len(keys), np.int64)
-    for i, key in enumerate(keys):
-        slots[i] = cursors[key]
-        cursors[key] += 1
-    return slots
-
-
-@kernel
-def _narrow(
-    postings: Array, keys: Ints, low_bits: int, position_bits: int, starts: Ints, stops: Ints
-) -> None:
-    for i in range(len(keys)):
-        ahead = min(i + AHEAD, len(keys) - 1)
-        prefetch(postings, starts[ahead])
-        prefetch(postings, stops[ahead])
-        low = keys[i] & ((1 << low_bits) - 1)
-        first, beyond = low << position_bits, (low + 1) << position_bits
-        # Two binary searches side by side, with no branch to mispredict.
-        start = stop = np.uint64(starts[i])
-        size = np.uint64(stops[i] - starts[i])
-        while size > 1:
-            half = size >> np.uint64(1)
-            start += half * np.uint64(postings[start + half] < first)
-            stop += half * np.uint64(postings[stop + half] < beyond)
-            size -= half
-        if size:
-            starts[i] = start + np.uint64(postings[start] < first)
-            stops[i] = stop + np.uint64(postings[stop] < beyond)
-
-
-@kernel
-def _unpack(
-    directory: Array, piece: Array, start: int, low_bits: int, position_bits: int
-) -> tuple[Ints, Ints]:
-    keys, positions = np.empty(len(piece), np.int64), np.empty(len(piece), np.int64)
-    bucket = 0
-    for i in range(len(piece)):
-        while directory[bucket + 1] <= start + i:
-            bucket += 1
-        keys[i] = bucket << low_bits | np.int64(piece[i]) >> position_bits
-        positions[i] = np.int64(piece[i]) & ((1 << position_bits) - 1)
-    return keys, positions
+    def _request(
+        self, lengths: Ints, budget: int, sieve: Callable[[Postings], T], handicaps: Array | None
+    ) -> Request[T]:
+        asked = np.flatnonzero(lengths)
+        if lengths.sum() > budget:
+            costs = lengths[asked] if handicaps is None else lengths[asked] * handicaps[asked]
+            coarse = costs.astype(np.float32).view(np.uint32) >> 15  # 16 bits sort by radix
+            order = np.argsort(coarse.astype(np.uint16), kind="stable")
+            wanted = np.ones(len(asked), np.bool_)
+            wanted[order[np.cumsum(lengths[asked[order]]) > budget]] = False
+            asked = asked[wanted]
+        return Request(asked, lengths, self._hidden, sieve)
 
 
 @kernel
 def _gather(
-    postings: Array,
-    asked: Ints,
-    starts: Ints,
-    stops: Ints,
-    mask: int,
-    base: int,
-    probes: Array,
-    positions: Ints,
-) -> int:
-    n = 0
+    postings: Array, payload: Array, asked: Ints, starts: Ints, stops: Ints, mask: int, base: int
+) -> tuple[Array, Ints, Array]:
+    total = (stops - starts).sum()
+    probes, positions = np.empty(total, np.int32), np.empty(total, np.int64)
+    extras = np.empty(total if len(payload) else 0, payload.dtype)
+    n = np.uint64(0)
     for i in range(len(asked)):
-        prefetch(postings, starts[min(i + AHEAD, len(asked) - 1)])
-        source, to_probes, to_positions = postings[starts[i] : stops[i]], probes[n:], positions[n:]
-        for j in range(len(source)):
-            to_probes[j] = asked[i]
-            to_positions[j] = base + (np.int64(source[j]) & mask)
-        n += len(source)
-    return n
-
-
-@kernel
-def _expand(starts: Ints, stops: Ints) -> Ints:
-    slots = np.empty((stops - starts).sum(), np.int64)
-    n = 0
-    for i in range(len(starts)):
-        for j in range(starts[i], stops[i]):
-            slots[n] = j
-            n += 1
-    return slots
+        ahead = starts[min(i + AHEAD, len(asked) - 1)]
+        prefetch(postings, ahead)
+        if len(payload):
+            prefetch(payload, ahead)
+        for j in range(np.uint64(starts[i]), np.uint64(stops[i])):
+            probes[n], positions[n] = asked[i], base + (np.int64(postings[j]) & mask)
+            if len(payload):
+                extras[n] = payload[j]
+            n += np.uint64(1)
+    return probes, positions, extras

@@ -39,8 +39,13 @@ def strongest(
 
 
 def effort(postings: int) -> float:
-    """How many times more of a large index a query may read than of a small one: up to 16."""
-    return min(16.0, math.sqrt(max(1.0, postings / 2e6)))
+    """How many times more of a large index a query may read than of a small one.
+
+    That grows with the root of the size up to 16, and from there on with the size itself, since
+    a still smaller share of the words would find little.
+    """
+    size = max(1.0, postings / 2e6)
+    return max(math.sqrt(size), size / 16)
 
 
 def rarity(lengths: Ints, postings: int) -> Floats:

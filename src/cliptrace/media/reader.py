@@ -1,7 +1,7 @@
 """Open a file safely and decode its tracks onto the timeline that a player shows."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -42,12 +42,17 @@ class _Decoder:
         self.track = track
         self.tick_s = float(stream.time_base or 0)
         self.shift_s = 0.0
+        self.offset_s = 0.0
+        """From the file's clock to the timeline, since the last splice."""
         self.frames = 0
+        """Those that were pushed: all pictures, but few frames of sound."""
         self.codec: Any = stream.codec_context
         self.codec.thread_count = 1
         self.out: Any
+        self.takes: Callable[[av.AudioFrame, float], bool] | None = None
         if isinstance(stream, av.AudioStream):
             self.out = SoundTrack(rate, from_s)
+            self.takes = self.out.takes
             return
         frame_s = float(1 / (stream.guessed_rate or 25))
         self.out = PictureTrack(frame_s, float(stream.sample_aspect_ratio or 1), from_s)
@@ -119,9 +124,20 @@ class Reader:
             for packet in self._packets():
                 # Theora marks a repeated frame with an empty packet, which would flush.
                 if packet.size:
-                    yield from self._decode(self._decoders[packet.stream_index], packet)
+                    decoder = self._decoders[packet.stream_index]
+                    for frame in self._decode(decoder, packet):
+                        stamp = frame.best_effort_timestamp
+                        # Frames of sound are so small that every call here shows in the total.
+                        if (
+                            decoder.takes is None
+                            or stamp is None
+                            or frame.is_corrupt
+                            or not decoder.takes(frame, stamp * decoder.tick_s + decoder.offset_s)
+                        ):
+                            yield from self._push(decoder, frame, stamp)
             for decoder in self._decoders.values():
-                yield from self._decode(decoder, None)
+                for frame in self._decode(decoder, None):
+                    yield from self._push(decoder, frame, frame.best_effort_timestamp)
                 for block in decoder.out.finish():
                     yield decoder.track, block
         except av.FFmpegError as error:
@@ -217,27 +233,29 @@ class Reader:
         except av.FFmpegError as error:
             self._notes.append(f"unreadable after {self.position_s:.1f} s ({error.strerror})")
 
-    def _decode(
-        self, decoder: _Decoder, packet: "av.Packet[Any] | None"
-    ) -> Iterator[tuple[Track, Block]]:
+    def _decode(self, decoder: _Decoder, packet: "av.Packet[Any] | None") -> Any:
         try:
-            frames = decoder.codec.decode(packet)
+            return decoder.codec.decode(packet)
         except av.FFmpegError:
             # A recording cut from a broadcast starts with packets that lack their context.
             if decoder.started:
                 self._note_damage(decoder.out.end_s)
                 decoder.recover()
-            return
-        for frame in frames:
-            start_s = self._place(decoder, frame.best_effort_timestamp)
-            if start_s > self.position_s:
-                self._check_length(start_s)
-                self.position_s = start_s
-            if frame.is_corrupt:
-                self._note_damage(start_s)
-            decoder.frames += 1
-            for block in decoder.out.push(frame, start_s):
-                yield decoder.track, block
+            return ()
+
+    def _push(
+        self, decoder: _Decoder, frame: Any, timestamp: int | None
+    ) -> Iterator[tuple[Track, Block]]:
+        start_s = self._place(decoder, timestamp)
+        decoder.offset_s = decoder.shift_s - self._origin_s
+        if start_s > self.position_s:
+            self._check_length(start_s)
+            self.position_s = start_s
+        if frame.is_corrupt:
+            self._note_damage(start_s)
+        decoder.frames += 1
+        for block in decoder.out.push(frame, start_s):
+            yield decoder.track, block
 
     def _place(self, decoder: _Decoder, timestamp: int | None) -> float:
         """The player's time for a frame."""

@@ -9,9 +9,9 @@ import numpy as np
 from cliptrace.arrays import Floats, Rows
 from cliptrace.audio import activity, cepstra
 from cliptrace.audio.spectra import power_spectra
-from cliptrace.matching.inverted import Words
 from cliptrace.matching.mapping import to_bytes
 from cliptrace.matching.overlays import Frames
+from cliptrace.matching.segment import Words
 from cliptrace.matching.votes import strongest
 from cliptrace.media.sound import RATE
 from cliptrace.methods.exhaustive import Piece, Search, Variant

@@ -12,7 +12,7 @@ from cliptrace.audio import activity, cepstra
 from cliptrace.audio.rasta import rasta_plp
 from cliptrace.audio.spectra import power_spectra
 from cliptrace.data import shipped
-from cliptrace.matching.inverted import Words
+from cliptrace.matching.segment import Words
 from cliptrace.matching.vocabulary import assign, k_means
 from cliptrace.media.sound import RATE
 from cliptrace.methods.bags import PAIR, BagSearch, Training

@@ -9,7 +9,7 @@ import numpy as np
 from cliptrace.arrays import Array, Bytes, Floats, Rows
 from cliptrace.data import shipped
 from cliptrace.matching import hamming
-from cliptrace.matching.inverted import Words
+from cliptrace.matching.segment import Words
 from cliptrace.matching.vocabulary import assign_two_layers, two_layers
 from cliptrace.media.picture import Picture
 from cliptrace.methods.bags import PAIR, BagSearch, Training

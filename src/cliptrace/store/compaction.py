@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from cliptrace.matching.inverted import Segment, merge_segments
+from cliptrace.matching.segment import Segment, merge_segments
 from cliptrace.protocol import Lexicon, Print
 from cliptrace.store.segments import write_segment
 from cliptrace.store.snapshot import Snapshot

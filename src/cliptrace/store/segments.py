@@ -8,7 +8,7 @@ import numpy as np
 from cliptrace.arrays import Array, Bools, Ints
 from cliptrace.errors import DamageError
 from cliptrace.jit import kernel
-from cliptrace.matching.inverted import Segment
+from cliptrace.matching.segment import Segment
 from cliptrace.store.files import sync
 
 MAGIC = int.from_bytes(b"CTSEGM01", "little")

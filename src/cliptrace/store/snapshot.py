@@ -10,7 +10,8 @@ import numpy as np
 from cliptrace.arrays import Rows
 from cliptrace.errors import DamageError, StoreError
 from cliptrace.match import Span
-from cliptrace.matching.inverted import InvertedFile, Segment, Words, build_segment
+from cliptrace.matching.inverted import InvertedFile
+from cliptrace.matching.segment import Segment, Words, build_segment
 from cliptrace.protocol import Kind, Lexicon, Model, Print
 from cliptrace.store.catalog import PRINTS, SEGMENTS, Catalog
 from cliptrace.store.kinds import recorded_model
@@ -94,7 +95,7 @@ class Snapshot:
             segments = list(self.segments[lexicon].values())
             if pending := self.pending(lexicon):
                 segments.append(self.invert(lexicon, pending))
-            self._inverted[lexicon] = InvertedFile(segments, self.prints(lexicon.kind))
+            self._inverted[lexicon] = self._inverted_file(lexicon, segments)
         return self._inverted[lexicon]
 
     def pending(self, lexicon: Lexicon) -> list[Print]:
@@ -117,6 +118,9 @@ class Snapshot:
                 pieces.append(Words(keys, positions, payload[own[: len(payload)]]))
         ids = np.array([p.id for p in prints], np.int64)
         return build_segment(lexicon.key_bits, lexicon.payload_bytes, ids, bounds, lambda: pieces)
+
+    def _inverted_file(self, lexicon: Lexicon, segments: Sequence[Segment]) -> InvertedFile:
+        return InvertedFile(segments, self.prints(lexicon.kind))
 
     def _lacking(self, kind: Kind, methods: tuple[str, ...]) -> list[int]:
         """The references with this kind's medium that were added with none of these methods."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from cliptrace.arrays import Array, Bytes, Doubles, Floats, Ints, Rows
 from cliptrace.jit import kernel
-from cliptrace.matching.inverted import Words
+from cliptrace.matching.segment import Words
 from cliptrace.video import keypoints
 
 KEY_BITS = 20

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from cliptrace.arrays import Array, Doubles, Floats, Ints, Rows
 from cliptrace.jit import kernel
 from cliptrace.matching import votes
+from cliptrace.matching.inverted import Postings
 from cliptrace.methods.default.picture_prints import CODES, KEY_TICKS, KEYPOINTS, STILL_TICKS
 from cliptrace.protocol import Library
 from cliptrace.video import codes, geometry
@@ -94,17 +96,16 @@ def propose(key_frames: Sequence[KeyFrame], library: Library) -> Iterator[Propos
         for name in ("codes", "doubts", "payloads")
     )
     keys, owners, flips = codes.probes(asked, doubts)
-    found = index.lookup(
-        keys, round(BUDGET * len(key_frames) * votes.effort(index.size)), 1 + flips
-    )
+    budget = round(BUDGET * len(key_frames) * votes.effort(index.size))
+    found = index.lookup(keys, budget, 1 + flips, partial(_agreeing, payloads[owners]))
     if not len(found.probes):
         return
-    cells, weights, voters, places = _votes(
+    cells, weights, voters = _votes(
         owners, found.probes, found.positions, found.payload, payloads, ticks
     )
     times = ticks[voters // 2]
     piles = votes.strongest(cells, times, weights * novelty[fresh][voters // 2], DECAY, PILES)
-    ids, stored_ticks = index.locate(places[piles.last])
+    ids, stored_ticks = index.locate(found.positions[piles.last])
     starts, stops = times[piles.first], times[piles.last]
     columns = ids, stored_ticks - stops, voters[piles.last] % 2 == 1, starts, stops
     chosen: dict[tuple[int, bool], list[Proposal]] = defaultdict(list)
@@ -144,6 +145,21 @@ def place(
     return Placement(fitted, pair >> 32, pair & 0xFFFFFFFF, spots)
 
 
+def _agreeing(asked: Array, found: Postings) -> Postings:
+    """The postings whose signatures are close to those of their probes."""
+    kept = _close(found.probes, found.payload, asked)
+    return Postings(found.probes[kept], found.positions[kept], found.payload[kept], found.lengths)
+
+
+@kernel
+def _close(probes: Array, stored: Array, asked: Array) -> Ints:
+    kept, n = np.empty(len(probes) + 1, np.int64), 0
+    for i, probe in enumerate(probes):
+        kept[n] = i
+        n += bit_count(np.uint64((stored[i] ^ asked[probe]) >> 8)) <= MAX_SIGNATURE_ERRORS
+    return kept[:n]
+
+
 @kernel
 def _match(
     stored: Rows, tick: int, asked: Array, frames: Doubles, query_tick: int
@@ -161,27 +177,22 @@ def _match(
 @kernel
 def _votes(
     owners: Ints, probes: Array, positions: Ints, stored: Array, asked: Array, ticks: Ints
-) -> tuple[Ints, Floats, Ints, Ints]:
-    """Votes on offset, mirroring and coarse rotation and scale, for signatures that agree."""
-    kept, closeness = np.empty(len(probes) + 1, np.int64), np.empty(len(probes) + 1, np.float32)
-    n = 0
-    for i, probe in enumerate(probes):
-        errors = bit_count(np.uint64((stored[i] ^ asked[owners[probe]]) >> 8))
-        kept[n], closeness[n] = i, 1 - errors / (MAX_SIGNATURE_ERRORS + 2)
-        n += errors <= MAX_SIGNATURE_ERRORS
-    kept, cells, weights = kept[:n], np.empty(n, np.int64), closeness[:n]
-    voters, totals = owners[probes[kept]], np.zeros(len(asked), np.float32)
-    for k in range(n):
-        totals[voters[k]] += weights[k]
+) -> tuple[Ints, Floats, Ints]:
+    """Votes on offset, mirroring and coarse rotation and scale."""
+    cells, weights = np.empty(len(probes), np.int64), np.empty(len(probes), np.float32)
+    voters, totals = owners[probes], np.zeros(len(asked), np.float32)
+    for i, voter in enumerate(voters):
+        errors = bit_count(np.uint64((stored[i] ^ asked[voter]) >> 8))
+        weights[i] = 1 - errors / (MAX_SIGNATURE_ERRORS + 2)
+        totals[voter] += weights[i]
     # A keypoint that matches all over the index says little about any one place.
     shares = np.maximum(totals, 1) ** -0.8
-    for k in range(n):
-        i, voter = kept[k], voters[k]
+    for i, voter in enumerate(voters):
         theirs, ours, mirrored = np.int64(stored[i]), np.int64(asked[voter]), voter & 1
         angle = 7 - (ours >> 4) if mirrored else ours >> 4
         turn = (angle - (theirs >> 4) + 2) >> 2 & 3
         zoom = ((ours & 15) - (theirs & 15) + 16) // 3
         offset = (positions[i] - ticks[voter >> 1]) // KEY_TICKS
-        cells[k] = offset << 8 | zoom << 3 | turn << 1 | mirrored
-        weights[k] *= shares[voter]
-    return cells, weights, voters, positions[kept]
+        cells[i] = offset << 8 | zoom << 3 | turn << 1 | mirrored
+        weights[i] *= shares[voter]
+    return cells, weights, voters

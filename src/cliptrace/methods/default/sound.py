@@ -38,7 +38,7 @@ class SoundScanner(WindowScanner[Warp]):
         """The window's flattened spectrogram and its peaks."""
         log_power = peaks.spectrogram(window.items)
         flat = peaks.flatten(log_power)
-        return flat, peaks.find_peaks(flat, log_power, len(peaks.TIERS))
+        return flat, peaks.find_peaks(flat, log_power)
 
     def _search(self, window: Window) -> None:
         flat, found = self._analyse(window)

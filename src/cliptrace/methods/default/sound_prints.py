@@ -9,7 +9,6 @@ from cliptrace.audio import peaks, words
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.protocol import Kind, Lexicon
 
-STORED_TIERS = 5
 STEP_TICKS = 2048
 
 
@@ -27,7 +26,7 @@ class PeakExtractor:
     def _extract(self, windows: Iterable[Window]) -> Iterator[Rows]:
         for window in windows:
             log_power = peaks.spectrogram(window.items)
-            found = peaks.find_peaks(peaks.flatten(log_power), log_power, STORED_TIERS)
+            found = peaks.find_peaks(peaks.flatten(log_power), log_power)
             found["tick"] += np.uint32(window.start // peaks.HOP)
             core = np.array([window.core.start, window.core.stop]) / peaks.HOP
             yield found[slice(*found["tick"].searchsorted(core))]
@@ -47,7 +46,7 @@ PEAKS = Kind(
         "maxima": f"{peaks.REACH_TICKS} ticks, {peaks.REACH_BINS} bins, over {peaks.MIN_HEIGHT}",
         "tones": f"under {peaks.TONE_CHANGE} of change in {peaks.TONE_TICKS} ticks",
         "loudness": peaks.LOUDNESS_SHARE,
-        "tiers": str(peaks.TIERS[:STORED_TIERS].tolist()),
+        "tiers": str(peaks.TIERS.tolist()),
     },
 )
 PAIRS = Lexicon("pairs", 1, PEAKS, words.PAIR_BITS, words.stored_pairs)

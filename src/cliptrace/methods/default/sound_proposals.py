@@ -1,27 +1,33 @@
 """From a query's peaks to the alignments that are worth verifying."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from cliptrace.arrays import Array, Floats, Ints, Rows
+from cliptrace.arrays import Array, Doubles, Floats, Ints, Rows
 from cliptrace.audio import words
 from cliptrace.audio.align import Warp
 from cliptrace.jit import kernel
 from cliptrace.matching import votes
-from cliptrace.matching.inverted import InvertedFile
+from cliptrace.matching.inverted import InvertedFile, Postings
+from cliptrace.audio.words import Probes
 
-PAIR_BUDGET, TRIPLET_BUDGET = 250, 280
+PAIR_BUDGET, TRIPLET_BUDGET = 130, 160
 """Postings read per tick of query, in a small index; see `votes.effort`."""
-PAIR_DECAY, TRIPLET_DECAY = 0.008, 0.003
+DECAY = 0.003
 PAIR_STEP = 4
 """Ticks of offset per cell."""
-PILES, LEAST_VOTES = 1000, 4
+PILES, LEAST_VOTES = 1000, 3
 RIVALS_PER_PRINT = 4
 SPEED_STEP = 0.06
-PITCH_STEP = 2.5
+MOST_SPEED = round(math.log(words.MAX_CHANGE) / SPEED_STEP)
+PITCH_STEP = 3
+UNUSUAL = 0.8
+"""The share of its height that a pile keeps if its speed and pitch are changed unalike."""
 OFFSET_TICKS = 32
 
 
@@ -36,45 +42,61 @@ class Proposal(NamedTuple):
 
 def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposal]:
     """Alignments at the reference's own speed and pitch."""
-    asked = words.query_pairs(peaks)
-    found = index.lookup(asked.keys, round(PAIR_BUDGET * ticks * votes.effort(index.size)))
-    weights = votes.rarity(found.lengths, index.size)
-    cells, times, weights = _pair_votes(found.probes, found.positions, asked.ticks, weights)
-    piles = votes.strongest(cells, times, weights, PAIR_DECAY, PILES, LEAST_VOTES)
-    ids, places = index.locate(found.positions[piles.last])
-    columns = ids, places, times[piles.first], times[piles.last]
-    proposals = (
-        Proposal(print_id, Warp(float(stop), float(place)), start, stop)
-        for print_id, place, start, stop in zip(*(c.tolist() for c in columns), strict=True)
-    )
-    return _varied(proposals)
+    return _propose(words.query_pairs(peaks), PAIR_BUDGET * ticks, _pair_piles, index)
 
 
 def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposal]:
     """Alignments at any speed and pitch, good to a few percent."""
-    asked = words.query_triplets(peaks)
-    found = index.lookup(asked.keys, round(TRIPLET_BUDGET * ticks * votes.effort(index.size)))
-    if not len(found.probes):
+    return _propose(words.query_triplets(peaks), TRIPLET_BUDGET * ticks, _triplet_piles, index)
+
+
+def _propose(
+    asked: Probes,
+    budget: int,
+    pile: Callable[[Probes, int, Postings], Doubles],
+    index: InvertedFile,
+) -> Iterator[Proposal]:
+    sieve = partial(pile, asked, index.size)
+    budget = round(budget * votes.effort(index.size))
+    if not (found := index.sift(asked.keys, budget, sieve, asked.handicaps)):
         return iter(())
-    cells, sources, speeds = _triplet_votes(
-        found.probes, found.positions, found.payload, asked.ticks, asked.payload
-    )
-    probes = found.probes[sources]
-    times, weights = asked.ticks[probes], votes.rarity(found.lengths, index.size)[probes]
-    piles = votes.strongest(cells, times, weights, TRIPLET_DECAY, PILES, LEAST_VOTES)
-    ids, places = index.locate(found.positions[sources[piles.last]])
-    steps = (asked.payload[probes[piles.last]] >> 8).astype(np.int64)
-    steps -= found.payload[sources[piles.last]] >> 8
-    pitches = 2.0 ** (steps / words.STEPS_PER_OCTAVE)
-    rates = np.exp(speeds[piles.last] * SPEED_STEP)
-    columns = ids, places, times[piles.first], times[piles.last], rates, pitches
+    piles = np.concatenate(found)
+    piles = piles[np.argsort(-piles[:, 0], kind="stable")[:PILES]]
+    ids, places = index.locate(piles[:, 1].astype(np.int64))
     proposals = (
-        Proposal(print_id, Warp(float(stop), float(place), speed, pitch), start, stop)
-        for print_id, place, start, stop, speed, pitch in zip(
-            *(column.tolist() for column in columns), strict=True
+        Proposal(print_id, Warp(stop, float(place), speed, pitch), int(start), int(stop))
+        for print_id, place, (start, stop, speed, pitch) in zip(
+            ids.tolist(), places.tolist(), map(np.ndarray.tolist, piles[:, 2:]), strict=True
         )
     )
     return _varied(proposals)
+
+
+def _pair_piles(asked: Probes, size: int, found: Postings) -> Doubles:
+    """A row per pile: height, last position, first and last query tick, speed and pitch."""
+    weights = votes.rarity(found.lengths, size)
+    cells, times, weights = _pair_votes(found.probes, found.positions, asked.ticks, weights)
+    heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES)
+    same = np.ones(len(heights))
+    return np.column_stack([heights, found.positions[last], times[first], times[last], same, same])
+
+
+def _triplet_piles(asked: Probes, size: int, found: Postings) -> Doubles:
+    cells, sources = _triplet_votes(
+        found.probes, found.positions, found.payload, asked.ticks, asked.payload
+    )
+    probes = found.probes[sources]
+    times, weights = asked.ticks[probes], votes.rarity(found.lengths, size)[probes]
+    heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES)
+    speeds = np.exp(((cells[last] & 63) - MOST_SPEED) * SPEED_STEP)
+    steps = ((cells[last] >> 6 & 63) - 32) * PITCH_STEP
+    pitches = 2.0 ** (steps / words.STEPS_PER_OCTAVE)
+    # Mostly the tempo or the pitch is changed, or both alike.
+    logs = np.log([speeds, pitches, speeds / pitches])
+    usual = (abs(logs) < np.array([[0.7 * SPEED_STEP], [0.01], [0.7 * SPEED_STEP]])).any(axis=0)
+    heights = np.where(usual, heights, UNUSUAL * heights)
+    places = found.positions[sources[last]]
+    return np.column_stack([heights, places, times[first], times[last], speeds, pitches])
 
 
 def _varied(proposals: Iterator[Proposal]) -> Iterator[Proposal]:
@@ -108,24 +130,22 @@ def _pair_votes(
 @kernel
 def _triplet_votes(
     probes: Array, positions: Ints, stored: Array, ticks: Ints, asked: Array
-) -> tuple[Ints, Array, Array]:
+) -> tuple[Ints, Array]:
     """Each posting votes for its pitch and the two speeds nearest to the ratio of the spans."""
     cells = np.empty(2 * len(probes), np.int64)
-    sources, steps = np.empty(len(cells), np.int32), np.empty(len(cells), np.int8)
-    reach = np.log(words.MAX_CHANGE)
-    most = int(reach / SPEED_STEP + 0.5)
+    sources, most, spans = np.empty(len(cells), np.int32), MOST_SPEED, 1 << words.SPAN_BITS
     speeds = np.exp(np.arange(-most, most + 1) * SPEED_STEP)
-    logs = (np.log(np.maximum(np.arange(256), 1)) / SPEED_STEP * 256).astype(np.int64)
-    most_pitch = int(reach / np.log(2) * words.STEPS_PER_OCTAVE)
+    logs = (np.log(np.maximum(np.arange(spans), 1)) / SPEED_STEP * 256).astype(np.int64)
+    most_pitch = int(np.log2(words.MAX_CHANGE) * words.STEPS_PER_OCTAVE)
     n = 0
     for i in range(len(probes)):
         ours, theirs = np.int64(asked[probes[i]]), np.int64(stored[i])
-        pitch, tick = (ours >> 8) - (theirs >> 8), ticks[probes[i]]
-        below = (logs[theirs & 255] - logs[ours & 255]) >> 8
+        pitch, tick = (ours >> words.SPAN_BITS) - (theirs >> words.SPAN_BITS), ticks[probes[i]]
+        below = (logs[theirs & spans - 1] - logs[ours & spans - 1]) >> 8
         for side in range(2):  # written either way and kept if valid, since branches would miss
             step = min(most, max(-most, below + side))
             offset = (positions[i] - int(speeds[step + most] * tick)) // OFFSET_TICKS
-            cells[n] = offset << 12 | int(pitch / PITCH_STEP + 32.3) << 6 | (step + most)
-            sources[n], steps[n] = i, step
+            cells[n] = offset << 12 | int(pitch / PITCH_STEP + 32.5) << 6 | (step + most)
+            sources[n] = i
             n += (abs(pitch) <= most_pitch) & (step == below + side)
-    return cells[:n], sources[:n], steps[:n]
+    return cells[:n], sources[:n]

@@ -31,7 +31,7 @@ def _factors(count: int, step: float) -> Doubles:
 
 
 _SAME, _FINE = _factors(0, 0), _factors(4, 1)
-_ROUGH_SPEEDS, _ROUGH_PITCHES = _factors(4, 0.0125), _factors(6, 0.005)
+_ROUGH_SPEEDS, _ROUGH_PITCHES = _factors(4, 0.0125), _factors(3, 0.0055)
 
 
 def score(cells: Doubles) -> float:

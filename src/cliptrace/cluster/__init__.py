@@ -1,0 +1,1 @@
+"""Jobs on a Dask cluster whose machines share their storage. Needs the extra `cluster`."""

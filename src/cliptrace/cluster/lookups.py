@@ -1,0 +1,135 @@
+"""Lookups spread over a cluster. Each worker reads its own segments, which stay in its memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from distributed import KilledWorker
+
+from cliptrace.arrays import Array, Ints
+from cliptrace.cluster.workers import Opaque, connect
+from cliptrace.jobs import views
+from cliptrace.matching.inverted import InvertedFile, Postings, Request
+from cliptrace.matching.segment import Segment
+from cliptrace.protocol import Lexicon
+from cliptrace.store.catalog import SEGMENTS, Catalog
+from cliptrace.store.segments import open_segment
+from cliptrace.store.snapshot import Snapshot
+
+T = TypeVar("T")
+
+
+def run(path: str, address: str, job: str, args: tuple[Any, ...]) -> Any:
+    """Do a job in a process that belongs to a cluster's worker."""
+    views.take_snapshot = partial(_SpreadSnapshot, address)
+    return resolve_name(job)(path, *args)
+
+
+class _Shelved(NamedTuple):
+    """A segment's file, and its first position in the inverted file."""
+
+    path: Path
+    base: int
+
+
+class _SpreadSnapshot(Snapshot):
+    def __init__(self, address: str, catalog: Catalog, *args: Any) -> None:
+        super().__init__(catalog, *args)
+        self._address = address
+
+    def _inverted_file(self, lexicon: Lexicon, segments: Sequence[Segment]) -> InvertedFile:
+        paths = [self.catalog.folder / SEGMENTS / name for name in self.segments[lexicon]]
+        if len(paths) < 2:  # a trip to another worker would gain nothing
+            return super()._inverted_file(lexicon, segments)
+        return _SpreadFile(segments, self.prints(lexicon.kind), self._address, paths)
+
+
+class _SpreadFile(InvertedFile):
+    """The first segments have `paths`. Any other was derived in this process, and is read here."""
+
+    def __init__(
+        self, segments: Sequence[Segment], live: Collection[int], address: str, paths: list[Path]
+    ) -> None:
+        super().__init__(segments, live)
+        self._address, self._shelved = address, list(map(_Shelved, paths, self._bases))
+
+    def sift(
+        self,
+        keys: Ints,
+        budget: int,
+        sieve: Callable[[Postings], T],
+        handicaps: Array | None = None,
+    ) -> list[T]:
+        client = _client(self._address)
+        workers = sorted(client.nthreads())
+        shelves: dict[str, list[int]] = defaultdict(list)
+        for number in range(len(self._shelved) if workers else 0):
+            shelves[workers[number % len(workers)]].append(number)
+        lengths = np.zeros(len(keys), np.int64)
+        for part in self._gather(shelves, _lengths, keys).values():
+            lengths += part
+        request = self._request(lengths, budget, sieve, handicaps)
+        answers: dict[int, T] = {}
+        for numbers, each in self._gather(shelves, _answers, keys[request.asked], request).items():
+            answers.update(zip(numbers, each, strict=True))
+        return [answers[i] for i, segment in enumerate(self._segments) if len(segment.postings)]
+
+    def _gather(
+        self, shelves: dict[str, list[int]], work: Callable[..., T], *args: object
+    ) -> dict[tuple[int, ...], T]:
+        """Call `work` for each worker's segments. What none can do is done here."""
+        tasks = {
+            tuple(numbers): _client(self._address).submit(
+                _serve,
+                Opaque((work, [self._shelved[number] for number in numbers], args)),
+                workers=[worker],
+                allow_other_workers=True,
+                pure=False,
+                priority=1,
+            )
+            for worker, numbers in shelves.items()
+        }
+        done = {}
+        for numbers, task in tasks.items():
+            with suppress(KilledWorker):
+                if (result := task.result()) is not None:
+                    done[numbers] = result
+        if rest := tuple(sorted(set(range(len(self._segments))).difference(*done))):
+            done[rest] = work([(self._segments[i], self._bases[i]) for i in rest], *args)
+        return done
+
+
+def _lengths(held: Sequence[tuple[Segment, int]], keys: Ints) -> Ints:
+    ranges = (segment.find(keys) for segment, _ in held)
+    return sum((stops - starts for starts, stops in ranges), np.zeros(len(keys), np.int64))
+
+
+def _answers(held: Sequence[tuple[Segment, int]], keys: Ints, request: Request[T]) -> list[T]:
+    return [request.answer(segment, base, *segment.find(keys)) for segment, base in held]
+
+
+_mapped: dict[Path, Segment] = {}
+
+
+def _serve(order: Opaque) -> Any:
+    """None if a segment has been merged away. The job that asks still has it mapped."""
+    work, shelved, args = order.value
+    held = []
+    for path, base in shelved:
+        if (segment := _mapped.get(path)) is None:
+            for gone in [old for old in _mapped.copy() if not old.exists()]:
+                _mapped.pop(gone, None)
+            try:
+                segment = _mapped[path] = open_segment(path)
+            except FileNotFoundError:
+                return None
+        held.append((segment, base))
+    return work(held, *args)
+
+
+_client = cache(connect)
