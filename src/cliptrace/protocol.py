@@ -126,6 +126,8 @@ class Method:
     threshold: Callable[[Library, Options], float]
     divisible: bool = False
     """Whether a long file may be read in parts. Its scanners are then `DivisibleScanner`s."""
+    picture_rate: float = 0
+    """If set, it looks at pictures only on the ticks of this clock."""
 
     @property
     def kinds(self) -> tuple[Kind, ...]:

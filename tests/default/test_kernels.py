@@ -48,10 +48,17 @@ def test_peaks_are_the_strongest_local_maxima(seed):
     tops[:, : peaks.LOW_BIN] = tops[:, peaks.HIGH_BIN :] = False
     ticks, bins = tops.nonzero()
     rivals = (abs(ticks[:, None] - ticks) <= 31) & (flat[tops] > flat[tops][:, None])
-    kept = rivals.sum(axis=1) < peaks.TIERS[2]
+    kept = rivals.sum(axis=1) < peaks.TIERS[-1]
     found = peaks.find_peaks(flat, flat)
     assert found["tick"].tolist() == ticks[kept].tolist()
     assert abs(found["frequency"] / peaks.SUB_BINS - bins[kept]).max() <= 0.5
+
+
+@SEEDS
+def test_the_spectrogram_holds_the_logs_of_the_powers(seed):
+    samples = np.random.default_rng(seed).normal(size=4000).astype(np.float32) * 10.0 ** (1 - seed)
+    power = spectra.power_spectra(samples, np.hanning(1025)[:-1].astype(np.float32), 128)
+    np.testing.assert_allclose(peaks.spectrogram(samples), np.log(power + 1e-7), atol=2e-5)
 
 
 def peaks_of(samples):

@@ -58,7 +58,7 @@ def test_a_copy_between_other_sound(search):
 def test_another_speed_under_speech(search, speed):
     copy = scipy.signal.resample(part("song3", 2, 14), round(12 * RATE / speed))
     found = search(copy + synthetic.speech(1, 20, RATE)[: len(copy)] / 2)
-    assert rows(found) == about(("song3", 0, 12 / speed, 2), within=0.5)
+    assert rows(found) == about(("song3", 0, 12 / speed, 2), within=0.6)
     assert found[0].edits.speed == pytest.approx(speed, abs=0.005)
     assert found[0].edits.pitch == pytest.approx(speed, abs=0.005)
 

@@ -13,9 +13,10 @@ import av
 import numpy as np
 import pytest
 
-from cliptrace import MediaError
+from cliptrace import MediaError, synthetic
 from cliptrace.errors import NotMediaError
 from cliptrace.media import reader as reader_module
+from cliptrace.media.encode import write_media
 from cliptrace.media.info import MAX_HOURS, MAX_TRACKS, Track
 from cliptrace.media.reader import Reader
 from cliptrace.media.sound import RATE
@@ -384,3 +385,18 @@ def test_limits_are_above_8k_and_48_hours_and_refuse_from_the_header(tmp_path):
     for name, limit in ("huge.y4m", "pixels"), ("long.mkv", "hours"), ("many.mkv", "tracks"):
         with pytest.raises(MediaError, match=f"{name}: .* limit of .* {limit}"):
             Reader(tmp_path / name)
+
+
+@pytest.mark.parametrize(("fps", "name"), [(25, "a.mp4"), (30000 / 1001, "a.mkv"), (60, "a.ts")])
+def test_skipping_frames_leaves_the_pictures_at_the_ticks_the_same(tmp_path, fps, name):
+    frames = synthetic.frames(1, 3, fps, (160, 90))
+    path = write_media(tmp_path / name, frames=frames, fps=fps, preset="fast")
+
+    def sample(**options):
+        with Reader(path, **options) as reader:
+            pictures = [picture for _, picture in reader]
+            return len(pictures), [p.gray(160, 90) for p in pictures for _ in p.ticks(10)]
+
+    (count, expected), (fewer, seen) = sample(), sample(picture_rate=10)
+    assert fewer < 0.9 * count
+    np.testing.assert_array_equal(seen, expected)

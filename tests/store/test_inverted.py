@@ -7,7 +7,6 @@ import pytest
 from kit import flip
 
 from cliptrace import DamageError
-from cliptrace.matching import inverted
 from cliptrace.matching.inverted import InvertedFile
 from cliptrace.matching.segment import Words, build_segment, merge_segments
 from cliptrace.matching.windows import Windows
@@ -41,7 +40,7 @@ def looked_up(index, keys, budget=EVERYTHING):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_lookup_equals_a_scan_through_files_tombstones_and_merges(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(inverted, "PIECE", 700)
+    monkeypatch.setattr("cliptrace.matching.segment.PIECE", 700)
     rng = np.random.default_rng(seed)
     key_bits, payload_bytes = int(rng.choice([1, 6, 13, 20])), int(rng.choice([0, 2, 4, 8]))
     segments, words = [], []

@@ -43,7 +43,7 @@ class Surface:
         self.ticks = len(flat)
         # Sound played backwards is a fair rival, so short queries and edges rank like the rest.
         order = np.pad(np.arange(self.ticks), RIVALS + SHIFTS, "reflect")
-        self._values = _lay_out(flat, order)
+        self._values = _lay_out(flat.clip(CLIP_LOW, CLIP_HIGH), order)
 
     def refine(self, peaks: Rows, warp: Warp, speeds: Doubles, pitches: Doubles) -> Warp:
         """The best of the given factors on speed and pitch, and of nearby shifts."""
@@ -68,9 +68,7 @@ def _lay_out(flat: Floats, order: Ints) -> Floats:
         for f in range(flat.shape[1]):
             out = values[f, block:]
             for t in range(len(rows)):
-                value = flat[rows[t], f]
-                value = value if value > CLIP_LOW else CLIP_LOW
-                out[t] = value if value < CLIP_HIGH else CLIP_HIGH
+                out[t] = flat[rows[t], f]
     return values
 
 

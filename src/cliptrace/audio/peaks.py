@@ -32,7 +32,7 @@ TIERS = np.array([12, 28, 35, 60, 90])
 PEAK = np.dtype([("tick", "<u4"), ("frequency", "<u2"), ("tier", "u1")])
 
 _WINDOW = np.hanning(SIZE + 1)[:-1].astype(np.float32)
-_LOG = tuple(np.float32([0.99949556, -0.49190896, 0.28947478, -0.13606275, 0.03215845]))
+_LOG = tuple(map(np.float32, (0.99949556, -0.49190896, 0.28947478, -0.13606275, 0.03215845)))
 _LOG_2 = np.float32(np.log(2))
 
 

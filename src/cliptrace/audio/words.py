@@ -163,7 +163,7 @@ def _triplets(
                     if doubt > MAX_HANDICAP or word < 0:
                         continue
                     for band in range(low // BAND_STEPS, high // BAND_STEPS + 1):
-                        away = max(0, abs((band + 0.5) * BAND_STEPS - pitch) - 10) / 12
+                        away = max(0, abs((band + 0.5) * BAND_STEPS - pitch) - 10) / 16
                         keys[n], starts[n] = word * BANDS + band, ticks[i]
                         payload[n] = pitch << SPAN_BITS | span
                         handicaps[n] = doubt * (1 + away * away)

@@ -43,6 +43,11 @@ class Order(NamedTuple):
     def media(self) -> set[Medium]:
         return {kind.medium for kind in self.kinds}
 
+    @property
+    def picture_rate(self) -> float:
+        rates = {methods.load(name).picture_rate for name in self.new.methods}
+        return rates.pop() if len(rates) == 1 else 0
+
 
 class Extracted(NamedTuple):
     reading: Reading
@@ -102,7 +107,7 @@ def extract(path: str, order: Order, target: Path, part: Part) -> Extracted:
 
     chunks = {}
     with writing(order.folder):
-        reading = read_blocks(open_part(path, order.media, part), take)
+        reading = read_blocks(open_part(path, order.media, part, order.picture_rate), take)
         for track, by_kind in sorted(outputs.items()):
             for kind, (extractor, writer) in by_kind.items():
                 for rows in extractor.finish():

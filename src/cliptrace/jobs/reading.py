@@ -9,9 +9,14 @@ from cliptrace.media.reader import Block, Reader
 from cliptrace.pool import PULSE
 
 
-def open_part(path: str, media: Collection[Medium], part: Part = WHOLE) -> Reader:
+def open_part(
+    path: str, media: Collection[Medium], part: Part = WHOLE, picture_rate: float = 0
+) -> Reader:
     PULSE.waited_s = 0.0
-    reader = Reader(path, media) if part == WHOLE else PartReader(path, media, part)
+    if part == WHOLE:
+        reader = Reader(path, media, picture_rate=picture_rate)
+    else:
+        reader = PartReader(path, media, part, picture_rate)
     PULSE.waited_s = None
     return reader
 

@@ -34,7 +34,7 @@ class Scanned(NamedTuple):
 def search(path: str, name: str, folder: Path, options: Options) -> Outcome | Fork:
     """Find the copies in one file, and report them under the query id `name`."""
     scan = _Scan(folder, options)
-    with open_part(path, scan.media) as reader:
+    with scan.open(path) as reader:
         parts = divide(reader, scan.media)
         if parts == [WHOLE] or not scan.method.divisible:
             return scan.outcome(name, scan.read(reader).info)
@@ -44,7 +44,7 @@ def search(path: str, name: str, folder: Path, options: Options) -> Outcome | Fo
 
 def scan_part(path: str, folder: Path, options: Options, part: Part) -> Scanned:
     scan = _Scan(folder, options)
-    reading = scan.read(open_part(path, scan.media, part))
+    reading = scan.read(scan.open(path, part))
     findings = {track: [s.findings() for s in scan.divisible(track)] for track in scan.scanners}
     return Scanned(part, reading, findings, time.perf_counter() - scan.began)
 
@@ -55,7 +55,7 @@ def conclude(
     """Join what the parts found. Without parts that fit together, read the whole file."""
     scan = _Scan(folder, options)
     if (info := joined([scanned.reading for scanned in parts])) is None:
-        return scan.outcome(name, scan.read(open_part(path, scan.media)).info)
+        return scan.outcome(name, scan.read(scan.open(path)).info)
     for scanned in parts:
         scan.began -= scanned.seconds
         for track, findings in scanned.findings.items():
@@ -81,6 +81,9 @@ class _Scan:
 
     def divisible(self, track: Track) -> list[DivisibleScanner]:
         return cast("list[DivisibleScanner]", self.of(track))
+
+    def open(self, path: str, part: Part = WHOLE) -> Reader:
+        return open_part(path, self.media, part, self.method.picture_rate)
 
     def read(self, reader: Reader) -> Reading:
         def take(track: Track, block: Block) -> None:

@@ -55,6 +55,11 @@ def best_run(evidence: Floats) -> tuple[int, int, float]:
     return max(runs(evidence, np.inf, 0.0), key=lambda run: run[2], default=(0, 0, 0.0))
 
 
+def factors(count: int, step: float) -> Doubles:
+    """So many to either side of 1, nearest first, so that ties go to the smallest change."""
+    return np.exp(np.array(sorted(range(-count, count + 1), key=abs), np.float64) * step)
+
+
 @kernel
 def best_line(
     evidence: Floats, slopes: Doubles, cost: float, share: float

@@ -1,7 +1,9 @@
 """Hough voting: find the cells, such as (reference, offset), on which votes pile up."""
 
 import math
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -10,6 +12,22 @@ from cliptrace.jit import kernel, prefetch
 
 VOTES_PER_PIECE = 1 << 13
 _MIX = 0x9E3779B97F4A7C15
+
+
+class Proposed(Protocol):
+    """Votes came for a fingerprint (-1 if it has been removed) between two ticks of the query."""
+
+    @property
+    def print_id(self) -> int: ...
+
+    @property
+    def start(self) -> int: ...
+
+    @property
+    def stop(self) -> int: ...
+
+
+P = TypeVar("P", bound=Proposed)
 
 
 class Piles(NamedTuple):
@@ -21,21 +39,47 @@ class Piles(NamedTuple):
 
 
 def strongest(
-    cells: Ints, ticks: Array, weights: Floats, decay: float, count: int, least: int = 2
+    cells: Ints,
+    ticks: Array,
+    weights: Floats,
+    decay: float,
+    count: int,
+    least: int = 2,
+    burst: tuple[int, float] = (0, 1.0),
 ) -> Piles:
     """The `count` highest piles. Cells with fewer than `least` votes, or just one, may be left out.
 
     A cell's votes must come in order of tick. A pile loses `decay` per tick, down to nothing,
-    so a short burst stands out equally in a short and in a long query.
+    so a short burst stands out equally in a short and in a long query. With `burst` =
+    (ticks, share), a vote that comes no later than that after the last counts only that share.
     """
     kept = _crowded(cells, least)
     times = ticks[kept].astype(np.int32, copy=False)
-    heights, first, last = _pile(cells[kept], times, weights[kept], decay)
+    heights, first, last = _pile(cells[kept], times, weights[kept], decay, *burst)
     best = np.arange(len(heights))
     if len(best) > count:
         best = np.argpartition(-heights, count)[:count]
     best = best[np.lexsort((last[best], -heights[best]))]
     return Piles(heights[best], kept[first[best]], kept[last[best]])
+
+
+def varied(
+    proposals: Iterable[P],
+    source: Callable[[P], Hashable],
+    twins: Callable[[P, P], bool],
+    most: int,
+) -> Iterator[P]:
+    """Without twins, and with at `most` so many from one source for any moment of the query.
+
+    A repetitive reference would otherwise take all the first places.
+    """
+    chosen: dict[Hashable, list[P]] = defaultdict(list)
+    for new in proposals:
+        alike = chosen[source(new)]
+        rivals = [old for old in alike if old.start <= new.stop and new.start <= old.stop]
+        if new.print_id >= 0 and len(rivals) < most and not any(twins(o, new) for o in rivals):
+            alike.append(new)
+            yield new
 
 
 def effort(postings: int) -> float:
@@ -75,7 +119,9 @@ def _crowded(cells: Ints, least: int) -> Ints:
 
 
 @kernel
-def _pile(cells: Ints, ticks: Array, weights: Floats, decay: float) -> tuple[Floats, Array, Array]:
+def _pile(
+    cells: Ints, ticks: Array, weights: Floats, decay: float, soon: int, share: float
+) -> tuple[Floats, Array, Array]:
     # Votes are first dealt by hash into pieces whose tables fit the cache.
     n, bits = len(cells), 0
     while n >> bits > VOTES_PER_PIECE:
@@ -118,10 +164,11 @@ def _pile(cells: Ints, ticks: Array, weights: Floats, decay: float) -> tuple[Flo
                 pile = piles[slot] = found
                 found += 1
                 heights[pile], level[pile], since[pile] = 0, weights[before], before
-            level[pile] -= decay * abs(ticks[i] - ticks[before])
+            gap = abs(ticks[i] - ticks[before])
+            level[pile] -= decay * gap
             if level[pile] <= 0:
                 level[pile], since[pile] = 0, i
-            level[pile] += weights[i]
+            level[pile] += weights[i] * (share if gap <= soon else 1.0)
             if level[pile] >= heights[pile]:
                 heights[pile], first[pile], last[pile] = level[pile], since[pile], i
             latest[slot] = i

@@ -82,10 +82,12 @@ def joined(parts: Sequence[Reading]) -> MediaInfo | None:
 class PartReader(Reader):
     """Reads one part and its margins. Raises IndivisibleError if that cannot be done exactly."""
 
-    def __init__(self, path: str, media: Collection[Medium], part: Part) -> None:
+    def __init__(
+        self, path: str, media: Collection[Medium], part: Part, picture_rate: float
+    ) -> None:
         self.from_s, self._part = part.from_s, part
         self.seams = Seams({}, {})
-        super().__init__(path, media)
+        super().__init__(path, media, picture_rate=picture_rate)
 
     @property
     def share(self) -> float:

@@ -15,6 +15,12 @@ from cliptrace.arrays import Bytes
 MAX_PICTURE_S = 1.0
 
 
+def ticks_between(start_s: float, end_s: float, rate: float) -> range:
+    """The steps of a clock at `rate` per second whose middles lie between two moments."""
+    # The odd offset keeps middles off frame boundaries, where rounding would decide.
+    return range(math.ceil(start_s * rate - 0.51), math.ceil(end_s * rate - 0.51))
+
+
 class Scaler:
     """One track's orientation and shape, and the converters that its pictures share."""
 
@@ -51,9 +57,7 @@ class Picture:
         return self._scaler.shown_size(self._frame)
 
     def ticks(self, rate: float) -> range:
-        """The steps of a clock at `rate` per second whose middle this picture covers."""
-        # The odd offset keeps middles off frame boundaries, where rounding would decide.
-        return range(math.ceil(self.start_s * rate - 0.51), math.ceil(self.end_s * rate - 0.51))
+        return ticks_between(self.start_s, self.end_s, rate)
 
     def gray(self, width: int, height: int) -> Bytes:
         """Area averages, shape (height, width)."""
@@ -77,6 +81,8 @@ class PictureTrack:
         self._held: tuple[av.VideoFrame, Scaler] | None = None
         self._emitted_s = float(from_s)
         self.size = (0, 0)
+        self.progressive = False
+        """Whether there have been frames, and the last was not made of two fields."""
         self.end_s = 0.0
 
     def push(self, frame: av.VideoFrame, start_s: float) -> Iterator[Picture]:
@@ -86,7 +92,7 @@ class PictureTrack:
         else:
             scaler = self._held[1]
             yield from self._show_until(start_s)
-        self._held = frame, scaler
+        self._held, self.progressive = (frame, scaler), not frame.interlaced_frame
         self.end_s = start_s + self._frame_s
 
     def finish(self) -> Iterator[Picture]:

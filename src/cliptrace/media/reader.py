@@ -15,6 +15,7 @@ from cliptrace.errors import MediaError, NotMediaError
 from cliptrace.match import Medium
 from cliptrace.media.info import MAX_HOURS, MAX_PIXELS, MAX_TRACKS, MediaInfo, Track
 from cliptrace.media.picture import Picture, PictureTrack
+from cliptrace.media.skipping import Skipper
 from cliptrace.media.sound import RATE, SoundTrack
 
 Block: TypeAlias = Floats | Picture
@@ -37,7 +38,12 @@ class _Decoder:
     """One stream's codec and its place on the timeline."""
 
     def __init__(
-        self, stream: av.AudioStream | av.VideoStream, track: Track, rate: int, from_s: int
+        self,
+        stream: av.AudioStream | av.VideoStream,
+        track: Track,
+        from_s: int,
+        rate: int,
+        picture_rate: float,
     ) -> None:
         self.track = track
         self.tick_s = float(stream.time_base or 0)
@@ -49,6 +55,7 @@ class _Decoder:
         self.codec: Any = stream.codec_context
         self.codec.thread_count = 1
         self.out: Any
+        self.skipper: Skipper | None = None
         self.takes: Callable[[av.AudioFrame, float], bool] | None = None
         if isinstance(stream, av.AudioStream):
             self.out = SoundTrack(rate, from_s)
@@ -59,6 +66,8 @@ class _Decoder:
         self.codec.options = {"max_pixels": str(MAX_PIXELS)}
         if stream.width * stream.height >= LARGE_PIXELS:
             self.codec.options["skip_loop_filter"] = "all"
+        if picture_rate and self.codec.name == "h264":
+            self.skipper = Skipper(stream, frame_s, picture_rate)
 
     @property
     def started(self) -> bool:
@@ -78,6 +87,7 @@ class Reader:
 
     Iterating yields (track, block): mono samples at `rate`, or a `Picture`. Each track's
     blocks start at time 0 and leave no gaps. Damaged parts are skipped and listed in `info`.
+    With a `picture_rate`, only the pictures at the ticks of that clock are sure to be right.
     """
 
     from_s = 0
@@ -89,6 +99,7 @@ class Reader:
         media: Collection[Medium] = ("audio", "video"),
         *,
         rate: int = RATE,
+        picture_rate: float = 0,
     ) -> None:
         self.path = os.fspath(path)
         self._container = self._open()
@@ -104,7 +115,7 @@ class Reader:
         self.stated_s = (self._container.duration or 0) / av.time_base
         """The duration in the header, which may be missing (0) or wrong."""
         try:
-            self.media = self._choose_streams(media, rate)
+            self.media = self._choose_streams(media, rate, picture_rate)
             """The media that the file holds, wanted or not."""
         except MediaError:
             self.close()
@@ -192,7 +203,7 @@ class Reader:
             cause = "not audio or video in a supported format, or its header is damaged"
             raise NotMediaError(self.path, cause) from error
 
-    def _choose_streams(self, wanted: Collection[Medium], rate: int) -> tuple[Medium, ...]:
+    def _choose_streams(self, wanted: Collection[Medium], *rates: Any) -> tuple[Medium, ...]:
         streams = self._container.streams
         pictures = [s for s in streams.video if not s.disposition & Disposition.attached_pic]
         found: dict[Medium, list[Any]] = {"audio": list(streams.audio), "video": pictures}
@@ -214,7 +225,7 @@ class Reader:
                     raise MediaError(self.path, f"{size} is past the limit of {MAX_PIXELS} pixels")
                 else:
                     track = Track(medium, number)
-                    self._decoders[stream.index] = _Decoder(stream, track, rate, self.from_s)
+                    self._decoders[stream.index] = _Decoder(stream, track, self.from_s, *rates)
         if self._notes and not self._decoders:
             raise MediaError(self.path, self._notes[0])
         return tuple(medium for medium in found if found[medium])
@@ -234,6 +245,8 @@ class Reader:
             self._notes.append(f"unreadable after {self.position_s:.1f} s ({error.strerror})")
 
     def _decode(self, decoder: _Decoder, packet: "av.Packet[Any] | None") -> Any:
+        if decoder.skipper and packet is not None:
+            decoder.skipper.prepare(packet, decoder.offset_s, progressive=decoder.out.progressive)
         try:
             return decoder.codec.decode(packet)
         except av.FFmpegError:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -106,7 +107,7 @@ class SoundTrack:
 
 def _planes(frame: av.AudioFrame) -> list[Floats]:
     count = frame.samples * (1 if frame.format.is_planar else frame.layout.nb_channels)
-    return [np.frombuffer(plane, np.float32, count) for plane in frame.planes]
+    return [np.frombuffer(plane, np.float32, count) for plane in cast("Any", frame.planes)]
 
 
 def _mono(frame: av.AudioFrame) -> av.AudioFrame:
@@ -120,9 +121,9 @@ def _mono(frame: av.AudioFrame) -> av.AudioFrame:
         planes = [np.where(np.abs(plane) < 1e6, plane, np.float32(0)) for plane in planes]
         power = sum(float(plane @ plane) for plane in planes)
     if len(planes) == 2:
-        np.add(*planes, out=mixed)
+        np.add(planes[0], planes[1], out=mixed)
         if (both := float(mixed @ mixed)) < CANCELLED * (2 * power - both):
-            np.subtract(*planes, out=mixed)
+            np.subtract(planes[0], planes[1], out=mixed)
         mixed *= np.float32(0.5)
     elif len(planes[0]) == len(mixed):
         mixed[:] = planes[0]

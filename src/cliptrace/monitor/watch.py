@@ -154,9 +154,7 @@ class Monitor:
 
     def _tell(self, change: Change, airing: Airing, threshold: float) -> Iterator[Event]:
         claim, searched = airing.claim, self._searched | self._tracks.media
-        named = name_hits(
-            self._feed.name, [claim.hit], self._library.catalog, threshold, searched
-        )
+        named = name_hits(self._feed.name, [claim.hit], self._library.catalog, threshold, searched)
         # The reference may have left the index since the airing began.
         airing.match = named[0] if named else airing.match
         if (match := airing.match) is None:

@@ -23,4 +23,4 @@ def _fuse(hits: Sequence[Hit], library: Library, options: Options) -> list[Hit]:
 
 SOUND = Detector((PEAKS,), (PAIRS, TRIPLETS), lambda library, _: SoundScanner(library))
 PICTURE = Detector((THUMBNAILS, KEYPOINTS), (CODES,), lambda library, _: PictureScanner(library))
-METHOD = Method((SOUND, PICTURE), _fuse, _threshold, divisible=True)
+METHOD = Method((SOUND, PICTURE), _fuse, _threshold, divisible=True, picture_rate=THUMBNAILS.rate)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliptrace.arrays import Bools, Doubles, Floats, Ints
-from cliptrace.matching.extents import best_line, best_run
+from cliptrace.matching.extents import best_line, best_run, factors
 from cliptrace.video.thumbnails import correlations, motion, paired, texture
 from cliptrace.video.warp import Frames
 
@@ -15,8 +15,7 @@ BAR = 0.2
 LEAD, MIN_LEAD = 0.07, 2.5
 """Another line takes over where it leads by this much per frame, and in all."""
 TRACKING_GAIN = 1.2
-_STEPS = np.array(sorted(range(-23, 24), key=abs))
-_SLOPES, _FINE_SLOPES = np.exp(_STEPS * 0.01), np.exp(_STEPS[:9] * 0.002)
+_SLOPES, _FINE_SLOPES = factors(23, 0.01), factors(4, 0.002)
 
 
 class Reference(NamedTuple):

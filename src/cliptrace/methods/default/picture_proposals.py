@@ -1,8 +1,9 @@
 """From a query's keypoints to the alignments, in time and space, that are worth verifying."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -108,15 +109,13 @@ def propose(key_frames: Sequence[KeyFrame], library: Library) -> Iterator[Propos
     ids, stored_ticks = index.locate(found.positions[piles.last])
     starts, stops = times[piles.first], times[piles.last]
     columns = ids, stored_ticks - stops, voters[piles.last] % 2 == 1, starts, stops
-    chosen: dict[tuple[int, bool], list[Proposal]] = defaultdict(list)
-    for values in zip(*(column.tolist() for column in columns), strict=True):
-        new = Proposal(*values)
-        alike = chosen[new.print_id, new.mirrored]
-        rivals = [old for old in alike if old.start <= new.stop and new.start <= old.stop]
-        twin = any(abs(old.offset - new.offset) < 8 for old in rivals)
-        if new.print_id >= 0 and not twin and len(rivals) < RIVALS_PER_PRINT:
-            alike.append(new)
-            yield new
+    proposals = map(Proposal, *(column.tolist() for column in columns))
+    yield from votes.varied(
+        proposals,
+        attrgetter("print_id", "mirrored"),
+        lambda old, new: abs(old.offset - new.offset) < 8,
+        RIVALS_PER_PRINT,
+    )
 
 
 def place(

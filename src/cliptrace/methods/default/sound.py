@@ -14,7 +14,7 @@ from cliptrace.methods.default.sound_verifier import RULES, Verifier
 from cliptrace.protocol import Library
 
 FAILURES, FAILURES_PER_SECOND = 6, 0.25
-"""For triplets. A proposal from pairs costs a quarter as much to test."""
+"""For triplets. Pairs, which are cheaper to test, get half as many again."""
 
 
 class SoundScanner(WindowScanner[Warp]):
@@ -48,9 +48,9 @@ class SoundScanner(WindowScanner[Warp]):
             if trace.print_id in self.library.prints(PEAKS):
                 verifier.follow(trace.print_id, trace.state)
         allowance = FAILURES + FAILURES_PER_SECOND * len(flat) / peaks.RATE
-        allowance *= effort(self.library.inverted(PAIRS).size) ** 0.6
+        allowance *= effort(self.library.inverted(PAIRS).size) ** 0.5
         exact = proposals.from_pairs(found, len(flat), self.library.inverted(PAIRS))
-        try_until(4 * allowance, (verifier.test(proposal, rough=False) for proposal in exact))
+        try_until(1.5 * allowance, (verifier.test(proposal, rough=False) for proposal in exact))
         rough = proposals.from_triplets(found, len(flat), self.library.inverted(TRIPLETS))
         try_until(allowance, (verifier.test(proposal, rough=True) for proposal in rough))
         core = window.core.start // self._items_per_tick

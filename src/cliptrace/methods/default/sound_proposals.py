@@ -1,9 +1,9 @@
 """From a query's peaks to the alignments that are worth verifying."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,16 @@ import numpy as np
 from cliptrace.arrays import Array, Doubles, Floats, Ints, Rows
 from cliptrace.audio import words
 from cliptrace.audio.align import Warp
+from cliptrace.audio.words import Probes
 from cliptrace.jit import kernel
 from cliptrace.matching import votes
 from cliptrace.matching.inverted import InvertedFile, Postings
-from cliptrace.audio.words import Probes
 
 PAIR_BUDGET, TRIPLET_BUDGET = 130, 160
 """Postings read per tick of query, in a small index; see `votes.effort`."""
-DECAY = 0.003
+DECAY = 0.002
+BURST = 3, 0.25
+"""The words of one chord share their peaks, and so match together by chance."""
 PAIR_STEP = 4
 """Ticks of offset per cell."""
 PILES, LEAST_VOTES = 1000, 3
@@ -28,7 +30,7 @@ MOST_SPEED = round(math.log(words.MAX_CHANGE) / SPEED_STEP)
 PITCH_STEP = 3
 UNUSUAL = 0.8
 """The share of its height that a pile keeps if its speed and pitch are changed unalike."""
-OFFSET_TICKS = 32
+OFFSET_TICKS, SHORT_PILE_TICKS = 32, 100
 
 
 class Proposal(NamedTuple):
@@ -69,14 +71,14 @@ def _propose(
             ids.tolist(), places.tolist(), map(np.ndarray.tolist, piles[:, 2:]), strict=True
         )
     )
-    return _varied(proposals)
+    return votes.varied(proposals, attrgetter("print_id"), _twins, RIVALS_PER_PRINT)
 
 
 def _pair_piles(asked: Probes, size: int, found: Postings) -> Doubles:
     """A row per pile: height, last position, first and last query tick, speed and pitch."""
     weights = votes.rarity(found.lengths, size)
     cells, times, weights = _pair_votes(found.probes, found.positions, asked.ticks, weights)
-    heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES)
+    heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES, BURST)
     same = np.ones(len(heights))
     return np.column_stack([heights, found.positions[last], times[first], times[last], same, same])
 
@@ -87,7 +89,7 @@ def _triplet_piles(asked: Probes, size: int, found: Postings) -> Doubles:
     )
     probes = found.probes[sources]
     times, weights = asked.ticks[probes], votes.rarity(found.lengths, size)[probes]
-    heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES)
+    heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES, BURST)
     speeds = np.exp(((cells[last] & 63) - MOST_SPEED) * SPEED_STEP)
     steps = ((cells[last] >> 6 & 63) - 32) * PITCH_STEP
     pitches = 2.0 ** (steps / words.STEPS_PER_OCTAVE)
@@ -95,24 +97,19 @@ def _triplet_piles(asked: Probes, size: int, found: Postings) -> Doubles:
     logs = np.log([speeds, pitches, speeds / pitches])
     usual = (abs(logs) < np.array([[0.7 * SPEED_STEP], [0.01], [0.7 * SPEED_STEP]])).any(axis=0)
     heights = np.where(usual, heights, UNUSUAL * heights)
-    places = found.positions[sources[last]]
+    # The ends of a long pile tell its speed better than its cell does.
+    places, spans = found.positions[sources[last]], times[last] - times[first]
+    lag = places - found.positions[sources[first]] - speeds * spans
+    speeds += (lag * spans / (spans**2 + SHORT_PILE_TICKS**2)).clip(-SPEED_STEP, SPEED_STEP)
     return np.column_stack([heights, places, times[first], times[last], speeds, pitches])
 
 
-def _varied(proposals: Iterator[Proposal]) -> Iterator[Proposal]:
-    """Without twins, and without letting a repetitive reference take all the first places."""
-    by_print: dict[int, list[Proposal]] = defaultdict(list)
-    for new in proposals:
-        rivals = [o for o in by_print[new.print_id] if o.start <= new.stop and new.start <= o.stop]
-        twin = any(
-            abs(old.warp.to_reference(new.warp.query) - new.warp.reference) < 24
-            and abs(old.warp.pitch / new.warp.pitch - 1) < 0.04
-            and abs(old.warp.speed / new.warp.speed - 1) < 1.5 * SPEED_STEP
-            for old in rivals
-        )
-        if new.print_id >= 0 and not twin and len(rivals) < RIVALS_PER_PRINT:
-            by_print[new.print_id].append(new)
-            yield new
+def _twins(old: Proposal, new: Proposal) -> bool:
+    return bool(
+        abs(old.warp.to_reference(new.warp.query) - new.warp.reference) < 24
+        and abs(old.warp.pitch / new.warp.pitch - 1) < 0.03
+        and abs(old.warp.speed / new.warp.speed - 1) < SPEED_STEP
+    )
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Verify proposed alignments of sound, and fit their speed and pitch."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from cliptrace.arrays import Doubles, Floats, Rows
 from cliptrace.audio.align import BLOCK_CELLS, CELL_TICKS, Surface, Warp
 from cliptrace.audio.peaks import RATE
-from cliptrace.matching.extents import best_run
+from cliptrace.matching.extents import best_run, factors
 from cliptrace.matching.traces import SUPPORT, Rules, Trace
 from cliptrace.methods.default.sound_prints import PEAKS
 from cliptrace.methods.default.sound_proposals import Proposal
@@ -24,14 +23,8 @@ EFFECT_S = 2.0
 DROWNED = 0.45
 """The share of a copy's blocks that are expected to be drowned out."""
 
-
-def _factors(count: int, step: float) -> Doubles:
-    """Around 1, nearest first, so that ties go to the smallest change."""
-    return np.array([math.exp(i * step) for i in sorted(range(-count, count + 1), key=abs)])
-
-
-_SAME, _FINE = _factors(0, 0), _factors(4, 1)
-_ROUGH_SPEEDS, _ROUGH_PITCHES = _factors(4, 0.0125), _factors(3, 0.0055)
+_SAME, _FINE = factors(0, 0), factors(4, 1)
+_ROUGH_SPEEDS, _ROUGH_PITCHES = factors(4, 0.0125), factors(3, 0.0055)
 
 
 def score(cells: Doubles) -> float:
@@ -67,13 +60,14 @@ class Verifier:
     def test(self, proposal: Proposal, *, rough: bool) -> bool:
         """Look where the votes came from, and further if that is promising. True for a copy."""
         print_id, warp = proposal.print_id, proposal.warp
-        if self._is_known(print_id, warp, *((24, 0.04) if rough else (5, 0.02))):
+        if self._is_known(print_id, warp, *((24, 0.02) if rough else (5, 0.02))):
             return True
-        stop = proposal.stop + LOCAL_TICKS
-        start = max(proposal.start - LOCAL_TICKS, stop - 4 * LOCAL_TICKS)
-        cells, stored = self._fetch(print_id, warp, start, stop)
+        middle, reach = (proposal.start + proposal.stop) / 2, (proposal.stop - proposal.start) / 2
+        # A rough speed holds only for a few seconds.
+        reach = LOCAL_TICKS + (min(reach, LOCAL_TICKS) if rough else reach)
+        cells, stored = self._fetch(print_id, warp, middle - reach, middle + reach)
         if rough:
-            warp = warp.centred((start + stop) / 2)
+            warp = warp.centred(middle)
             warp = self._surface.refine(
                 stored[stored["tier"] < 3], warp, _ROUGH_SPEEDS, _ROUGH_PITCHES
             )
@@ -90,7 +84,7 @@ class Verifier:
         if not cells:
             return
         best = self._fit(stored, warp, cells)
-        for _ in range(6):
+        for _ in range(12):
             tried = self._fit(stored, self._polished(stored, best), cells)
             gain = tried.total - best.total
             best = tried if gain > 0 else best
