@@ -14,6 +14,8 @@ RIVALS = 192
 """A block is ranked among this many shifts to either side."""
 SAME_TICKS = 4
 CLIP_LOW, CLIP_HIGH = np.float32(-1), np.float32(3)
+STEPS = 32
+"""Values are kept as whole numbers of this many steps per unit, which add up twice as fast."""
 SHIFTS = 16
 
 
@@ -43,7 +45,7 @@ class Surface:
         self.ticks = len(flat)
         # Sound played backwards is a fair rival, so short queries and edges rank like the rest.
         order = np.pad(np.arange(self.ticks), RIVALS + SHIFTS, "reflect")
-        self._values = _lay_out(flat.clip(CLIP_LOW, CLIP_HIGH), order)
+        self._values = _lay_out(flat, order)
 
     def refine(self, peaks: Rows, warp: Warp, speeds: Doubles, pitches: Doubles) -> Warp:
         """The best of the given factors on speed and pitch, and of nearby shifts."""
@@ -61,14 +63,20 @@ class Surface:
 
 
 @kernel
-def _lay_out(flat: Floats, order: Ints) -> Floats:
-    values = np.empty((flat.shape[1], len(order)), np.float32)
+def _lay_out(flat: Floats, order: Ints) -> Array:
+    steps = np.empty(flat.shape, np.int16)
+    for t in range(len(flat)):
+        for f in range(flat.shape[1]):
+            value = flat[t, f] if flat[t, f] > CLIP_LOW else CLIP_LOW
+            value = value if value < CLIP_HIGH else CLIP_HIGH
+            steps[t, f] = np.int32(np.rint(value * np.float32(STEPS)))
+    values = np.empty((flat.shape[1], len(order)), np.int16)
     for block in range(0, len(order), 64):
         rows = order[block : block + 64].astype(np.uint64)
         for f in range(flat.shape[1]):
             out = values[f, block:]
             for t in range(len(rows)):
-                out[t] = flat[rows[t], f]
+                out[t] = steps[rows[t], f]
     return values
 
 
@@ -88,7 +96,7 @@ def _column(width: int, tick: float) -> int:
 
 @kernel
 def _refine(
-    values: Floats,
+    values: Array,
     ticks: Array,
     frequencies: Array,
     query: float,
@@ -98,7 +106,7 @@ def _refine(
     speeds: Doubles,
     pitches: Doubles,
 ) -> tuple[float, float, int]:
-    sums, count = np.empty(2 * SHIFTS, np.float32), len(ticks)
+    sums, count = np.empty(2 * SHIFTS, np.int32), len(ticks)
     flat, width = values.ravel(), values.shape[1]
     rows, columns = np.empty((len(pitches), count), np.int32), np.empty(count, np.int32)
     for p, by_pitch in enumerate(pitches):
@@ -106,7 +114,7 @@ def _refine(
             rows[p, i] = _row(frequencies[i] * pitch * by_pitch) * width
     # Peaks are summed four at a time. Those that fall outside read the zeros of the lowest bin.
     starts = np.zeros(count + -count % 4, np.uint32)
-    best, found = np.float32(-np.inf), (speed, pitch, 0)
+    best, found = -(1 << 31), (speed, pitch, 0)
     for by_speed in speeds:
         slowness = 1 / (speed * by_speed)
         for i in range(count):
@@ -119,7 +127,7 @@ def _refine(
             for i in range(0, len(starts), 4):
                 a, b, c, d = starts[i], starts[i + 1], starts[i + 2], starts[i + 3]
                 for k in range(np.uint64(2 * SHIFTS)):
-                    sums[k] += flat[a + k] + flat[b + k] + flat[c + k] + flat[d + k]
+                    sums[k] += np.int16(flat[a + k] + flat[b + k] + flat[c + k] + flat[d + k])
             for shift in range(2 * SHIFTS):
                 if sums[shift] > best:
                     best, found = sums[shift], (speed * by_speed, pitch * by_pitch, shift - SHIFTS)
@@ -128,7 +136,7 @@ def _refine(
 
 @kernel
 def _compare(
-    values: Floats,
+    values: Array,
     ticks: Array,
     frequencies: Array,
     query: float,
@@ -139,7 +147,7 @@ def _compare(
     stop: int,
 ) -> Floats:
     cells, half = stop - first, BLOCK_CELLS // 2
-    sums = np.zeros((cells + 2 * half, 2 * RIVALS), np.float32)
+    sums = np.zeros((cells + 2 * half, 2 * RIVALS), np.int16)
     counts, flat = np.zeros(len(sums), np.int64), values.ravel()
     for i in range(len(ticks)):
         cell = int(np.int64(ticks[i])) // CELL_TICKS - first + half
@@ -152,22 +160,22 @@ def _compare(
                 for k in range(2 * RIVALS):
                     sums[np.uint64(cell), k] += flat[np.uint64(at - RIVALS + k)]
     shares = np.full(cells, np.nan, np.float32)
-    block = np.empty(2 * RIVALS, np.float32)
+    block = np.empty(2 * RIVALS, np.int16)
     for cell in range(cells):
         count = counts[cell : cell + BLOCK_CELLS].sum()
         if count < 3:
             continue
         for k in range(2 * RIVALS):
-            total = np.float32(0)
+            total = 0
             for c in range(BLOCK_CELLS):
                 total += sums[cell + c, k]
             block[k] = total
         # A rival within a hair of the aligned place ties with it, as in a steady tone.
-        own = block[RIVALS] - np.float32(0.02 * count)
-        beaten = np.float32(0)
-        for k in range(len(block)):
-            beaten += np.float32(1) if block[k] >= own else np.float32(0)
+        own = np.int16(block[RIVALS] - int(0.02 * STEPS * count))
         for k in range(RIVALS - SAME_TICKS, RIVALS + SAME_TICKS + 1):
-            beaten -= block[k] >= own
+            block[k] = own - 1
+        beaten = np.int16(0)
+        for k in range(2 * RIVALS):
+            beaten = np.int16(beaten + (block[k] >= own))
         shares[cell] = (beaten + 1) / (len(block) - 2 * SAME_TICKS)
     return shares

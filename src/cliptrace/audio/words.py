@@ -22,7 +22,7 @@ TIER_HANDICAPS = (1, 1, 1, 2, 7)
 NEIGHBOUR_HANDICAPS = (1, 2, 5, 5)
 ROUNDING = 0.1
 """The usual error of a triplet's measures, in their steps."""
-MAX_HANDICAP = 60
+MAX_PAIR_HANDICAP, MAX_TRIPLET_HANDICAP = 40, 60
 """Longer shots are not asked. Handicaps are fitted to how often words hit in damaged copies."""
 
 STEPS_PER_OCTAVE = 90
@@ -85,6 +85,12 @@ def _sparse(peaks: Rows, density: Density) -> tuple[Ints, Ints, Ints, int]:
 
 
 @kernel
+def _scattered(key: int, bits: int) -> int:
+    """One to one. Common words are alike, and would crowd a few buckets of the inverted file."""
+    return key * 0x9E3779B1 & (1 << bits) - 1
+
+
+@kernel
 def _pairs(
     ticks: Ints, frequencies: Ints, tiers: Ints, partners: int, probe: bool
 ) -> tuple[Ints, Ints, Floats]:
@@ -106,9 +112,9 @@ def _pairs(
             # The word itself, then those that one tick or one quarter of a bin would make of it.
             steps = 0, gap % GAP_STEP - 1, leans[j] << 5, (leans[i] << 13) - (leans[i] << 5)
             for k in range(4 if probe else 1):
-                keys[n], starts[n] = key + steps[k], ticks[i]
+                keys[n], starts[n] = _scattered(key + steps[k], PAIR_BITS), ticks[i]
                 handicaps[n] = handicap * NEIGHBOUR_HANDICAPS[k]
-                n += (handicaps[n] <= MAX_HANDICAP) & ((k == 0) | (steps[k] != 0))
+                n += (handicaps[n] <= MAX_PAIR_HANDICAP) & ((k == 0) | (steps[k] != 0))
     return keys[:n], starts[:n], handicaps[:n]
 
 
@@ -138,7 +144,7 @@ def _triplets(
             for a in range(b):
                 span = max(near[a], near[b])
                 handicap = (1 << 2 * (tiers[i] + weak[a] + weak[b])) * (1 + b * b / 50)
-                if span < MIN_SPAN or handicap > MAX_HANDICAP:
+                if span < MIN_SPAN or handicap > MAX_TRIPLET_HANDICAP:
                     continue
                 # Partners are ordered by frequency: two that sound together may swap in time.
                 lower, upper = (a, b) if ratios[a] < ratios[b] else (b, a)
@@ -160,12 +166,12 @@ def _triplets(
                         rest = measures[k] - int(measures[k] + 0.5)
                         word += strides[k] if rest > 0 else -strides[k]
                         doubt *= 1.5 + ((0.5 - abs(rest)) / ROUNDING) ** 2
-                    if doubt > MAX_HANDICAP or word < 0:
+                    if doubt > MAX_TRIPLET_HANDICAP:
                         continue
                     for band in range(low // BAND_STEPS, high // BAND_STEPS + 1):
                         away = max(0, abs((band + 0.5) * BAND_STEPS - pitch) - 10) / 16
-                        keys[n], starts[n] = word * BANDS + band, ticks[i]
+                        keys[n], starts[n] = _scattered(word * BANDS + band, TRIPLET_BITS), ticks[i]
                         payload[n] = pitch << SPAN_BITS | span
                         handicaps[n] = doubt * (1 + away * away)
-                        n += handicaps[n] <= MAX_HANDICAP
+                        n += handicaps[n] <= MAX_TRIPLET_HANDICAP
     return keys[:n], starts[:n], payload[:n], handicaps[:n]
