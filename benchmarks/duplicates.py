@@ -17,7 +17,9 @@ def pairs(files, work):
     """The pairs of stems found among these files, and the CPU seconds that comparing took."""
     index, out = Path(tempfile.mkdtemp(dir=work)), Path(work, "pairs.csv")
     run.cliptrace("add", *files, "--index", index)
-    seconds = run.cliptrace("duplicates", "--index", index, "--format", "csv", "--output", out)
+    seconds = run.cliptrace(
+        "duplicates", "--index", index, "--format", "csv", "--output", out
+    ).cpu_s
     with out.open(newline="") as file:
         rows = list(csv.DictReader(file))
     return {frozenset(Path(row[k]).stem for k in ("query_id", "ref_id")) for row in rows}, seconds

@@ -10,17 +10,13 @@ for the clip, and is then itself the query against the clip.
 import argparse
 import csv
 import io
-import os
-import subprocess
-import sys
 import tempfile
-import threading
-from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
+from measure import cliptrace
 
 from cliptrace import synthetic
 from cliptrace.media.encode import sound_frame
@@ -59,35 +55,6 @@ def write(path, lead_s):
     return path
 
 
-def peak_megabytes(parent):
-    """The peak resident memory of a process and of each of its children, by process id."""
-    peaks = {}
-    for path in Path("/proc").glob("[0-9]*/status"):
-        with suppress(OSError, KeyError):
-            status = dict(line.split(":", 1) for line in path.read_text().splitlines())
-            if parent in (int(status["Pid"]), int(status["PPid"])):
-                peaks[path.parent.name] = int(status["VmHWM"].split()[0]) * 1024 / 1e6
-    return peaks
-
-
-def cliptrace(*args):
-    """Standard output, CPU seconds, and the sum of the peaks of all its processes in MB."""
-    command = [sys.executable, "-m", "cliptrace", *map(str, args)]
-    before, peaks, ended = sum(os.times()[2:4]), {}, threading.Event()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-
-        def watch():
-            while not ended.wait(0.2):
-                peaks.update(peak_megabytes(process.pid))
-
-        threading.Thread(target=watch, daemon=True).start()
-        out, err = process.communicate()
-        ended.set()
-    if process.returncode:
-        sys.exit(err.decode())
-    return out.decode(), sum(os.times()[2:4]) - before, sum(peaks.values())
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--hours", type=float, nargs="+", default=[1, 10])
@@ -104,7 +71,7 @@ def main():
                 "search it": ((*search, folder / "clips", long), (*tail, *whole)),
             }
             for step, (args, expected) in steps.items():
-                out, cpu_s, megabytes = cliptrace(*args)
+                cpu_s, _, megabytes, out = cliptrace(*args)
                 found = [
                     f"{row['media']} off by "
                     f"{np.abs([float(row[key]) for key in TIMES] - np.array(expected)).max():.2f} s"

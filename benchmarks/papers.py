@@ -68,7 +68,7 @@ class Bench:
             output = "--weak", "--format", "csv", "--output", result
             run.cliptrace("add", references, *common)
             run.cliptrace("search", queries[0], *common, *output)  # compiles the kernels
-            cost.write_text(f"{run.cliptrace('search', *queries, *common, *output):.1f}")
+            cost.write_text(f"{run.cliptrace('search', *queries, *common, *output).cpu_s:.1f}")
         return self.scorer.read(result), float(cost.read_text())
 
     def figures(self, truth, rows, prefix=""):

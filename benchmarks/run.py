@@ -9,12 +9,13 @@ is missing from DATA is built there first, which needs ffmpeg and takes about 15
 import argparse
 import csv
 import json
-import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from measure import cliptrace
 
 EACH = {"audio": 45, "video": 36, "av": 18}
 
@@ -22,14 +23,6 @@ EACH = {"audio": 45, "video": 36, "av": 18}
 def python(*arguments):
     command = [sys.executable, "-B", *map(str, arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def cliptrace(*arguments):
-    """Run the command line and return its CPU seconds, workers included."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    python("-m", "cliptrace", *arguments)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def queries(scripts, data, track, seed):
@@ -48,9 +41,9 @@ def references(data, track):
 
 
 def search(scripts, folder, index, results):
-    """Search one track. Returns CPU seconds and the scorer's tables: all rows, and sure rows."""
+    """Search one track. Returns the cost and the scorer's tables: all rows, and sure rows."""
     options = "--index", index, "--format", "csv", "--weak", "--output", results
-    seconds = cliptrace("search", folder / "queries", *options)
+    cost = cliptrace("search", folder / "queries", *options)
     sure = results.with_suffix(".sure.csv")
     with results.open(newline="") as source, sure.open("w", newline="") as target:
         rows = csv.DictReader(source)
@@ -58,7 +51,7 @@ def search(scripts, folder, index, results):
         writer.writeheader()
         writer.writerows(row for row in rows if row["weak"] == "false")
     score = scripts / "score.py", folder / "truth.csv"
-    return seconds, *(json.loads(python(*score, path, "--json")) for path in (results, sure))
+    return cost, *(json.loads(python(*score, path, "--json")) for path in (results, sure))
 
 
 def print_cost(scripts, work, seconds, folder):
@@ -108,11 +101,11 @@ def main():
         print(f"\n{track}, seed {args.seed}")
         if index not in added:
             shutil.rmtree(index, ignore_errors=True)
-            print_cost(args.scripts, "add", cliptrace("add", refs, "--index", index), refs)
+            print_cost(args.scripts, "add", cliptrace("add", refs, "--index", index).cpu_s, refs)
             print_size(index)
             added.add(index)
-        seconds, swept, sure = search(args.scripts, folder, index, out / f"{folder.name}.csv")
-        print_cost(args.scripts, "search", seconds, folder / "queries")
+        cost, swept, sure = search(args.scripts, folder, index, out / f"{folder.name}.csv")
+        print_cost(args.scripts, "search", cost.cpu_s, folder / "queries")
         print_accuracy(swept, sure)
 
 

@@ -14,14 +14,14 @@ words have real statistics, and changed so that they cannot be copies of anythin
 import argparse
 import json
 import shutil
-import time
+import tempfile
 import uuid
 from pathlib import Path
 
 import numpy as np
 import run
 
-from cliptrace.jobs.upkeep import update_segments
+from cliptrace.media.excerpts import measure
 from cliptrace.media.info import MediaInfo
 from cliptrace.methods.default import KEYPOINTS, PEAKS, THUMBNAILS
 from cliptrace.store.catalog import Catalog
@@ -98,10 +98,19 @@ def grow(index, splicer, hours):
                     prints.append(NewPrint(kind.name, kind.version, chunks.ticks, chunks.path))
                 identity = f"/distractors/{name}", "", name * 2, 0, ("default",)
                 writer.add(NewReference(*identity, MediaInfo(SECONDS, media), tuple(prints)))
-        began = time.process_time()
-        update_segments(str(index))
-        each = (time.process_time() - began) * 3600 / SECONDS / count
-        print(f"  {Snapshot(catalog, ()).hours():.0f} h: segments took {each:.2f} CPU s per hour")
+        # Adding a reference that is already there brings the segments up to date.
+        cost = run.cliptrace("add", catalog.references([1])[0].path, "--index", index)
+        each = f"{cost.cpu_s * 3600 / SECONDS / count:.2f} CPU s per hour, {cost.megabytes:.0f} MB"
+        print(f"  {Snapshot(catalog, ()).hours():.0f} h: segments took {each}", flush=True)
+
+
+def add_an_hour(index, folder):
+    """What it costs to add the first hour of the queries to a copy of an index."""
+    paths = sorted((folder / "queries").iterdir())
+    ends_s = np.cumsum([measure(path)[1] for path in paths])
+    with tempfile.TemporaryDirectory(dir=index.parent) as copy:
+        shutil.copytree(index, copy, copy_function=link, dirs_exist_ok=True)
+        return run.cliptrace("add", *paths[: ends_s.searchsorted(3600)], "--index", copy)
 
 
 def plot(results, path):
@@ -137,10 +146,14 @@ def main():
                 shutil.copytree(grown, index, copy_function=link)
             grow(grown := index, splicer, hours)
             folder = run.queries(args.scripts, args.data, track, 1)
-            seconds, _, sure = run.search(
-                args.scripts, folder, index, out / f"{track}-{hours:g}.csv"
-            )
-            row = {"hours": Snapshot(Catalog(index), ()).hours(), "seconds": seconds, **sure["all"]}
+            cost, _, sure = run.search(args.scripts, folder, index, out / f"{track}-{hours:g}.csv")
+            row = {
+                "hours": Snapshot(Catalog(index), ()).hours(),
+                "seconds": cost.cpu_s,
+                "MB": cost.megabytes,
+            }
+            added = add_an_hour(index, folder)
+            row |= {"add seconds": added.cpu_s, "add MB": added.megabytes, **sure["all"]}
             results.setdefault(track, []).append(row)
             print(
                 track, json.dumps({key: round(value, 3) for key, value in row.items()}), flush=True
