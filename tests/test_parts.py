@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from kit import RATE, inline_index, rows, rows_about, tune
 
-from cliptrace import synthetic
+from cliptrace import Index, synthetic
 from cliptrace.jobs.views import snapshot
 from cliptrace.media import parts
 from cliptrace.media.encode import write_media
@@ -113,3 +113,17 @@ def test_damage_in_a_later_part_is_noted_at_its_time_in_the_file(tmp_path, divid
     divide()
     assert len(damage) == 1
     assert stored(tmp_path / "a.m4a", tmp_path / "parts")[1].damage == damage
+
+
+def test_real_workers_give_the_same_with_any_number_of_them(tmp_path):
+    sound = np.zeros(1200 * RATE, np.float32)
+    sound[590 * RATE : 610 * RATE] = tune(1, 20)
+    long = write_media(tmp_path / "long.flac", sound=sound, rate=RATE)
+    short, found = write(tmp_path / "short.wav", seconds=20, picture=False), []
+    for jobs in 1, 2:
+        with Index(tmp_path / f"index-{jobs}", jobs=jobs) as index:
+            index.add([long, short])
+            found.append(index.search(long))
+    assert found[0] == found[1]
+    expected = ("long.", 590, 610, 590), ("short", 590, 610, 0)
+    assert sorted(rows(found[0])) == rows_about(*expected, within=0.5)

@@ -56,9 +56,11 @@ class _Forking:
         if not isinstance(fork := first.result(), Fork):
             self._outcome.set_result(fork)
             return
-        if scratch := fork.scratch:
-            self._outcome.add_done_callback(lambda _: shutil.rmtree(scratch, ignore_errors=True))
         shares = [0.0] * len(fork.parts)
+
+        def tidy(*_: object) -> None:
+            if fork.scratch:
+                shutil.rmtree(fork.scratch, ignore_errors=True)
 
         def reporter(number: int) -> OnProgress:
             def report(share: float) -> None:
@@ -82,8 +84,13 @@ class _Forking:
                 self._cancel()
                 call = Call(fork.join.job, (*fork.join.args, results))
                 last = self._submit(call, None if results else self._progress)
-                self._then(last, lambda done: self._outcome.set_result(done.result()))
+                self._then(last, finish)
 
+        def finish(last: Future[Any]) -> None:
+            tidy()
+            self._outcome.set_result(last.result())
+
+        self._outcome.add_done_callback(tidy)
         parts = [self._submit(call, reporter(i)) for i, call in enumerate(fork.parts)]
         for part in parts:
             self._then(part, join)

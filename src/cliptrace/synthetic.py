@@ -170,9 +170,10 @@ class _Scene:
         hues = (rng.random((len(self._paths), 1)) + rng.uniform(0, 0.2, shape)).ravel()
         self._colours = _colours(hues, rng.uniform(0.1, 0.9, len(hues)), 0.97).tolist()
         self._zoom = min(1.0, max(size) / 300)  # shrinking the map first avoids aliasing
-        self._map = cv2.resize(
+        painted = cv2.resize(
             _paint(rng), None, fx=self._zoom, fy=self._zoom, interpolation=cv2.INTER_AREA
         )
+        self._map = cv2.cvtColor(painted, cv2.COLOR_RGB2RGBA)  # four channels warp twice as fast
 
     def at(self, share: float) -> Bytes:
         x, y, side, angle = self._camera[0] + share * (self._camera[1] - self._camera[0])
@@ -186,6 +187,7 @@ class _Scene:
         image = cv2.warpAffine(
             self._map, view * self._zoom, self._size, flags=flags, borderMode=cv2.BORDER_REFLECT
         )
+        image = cv2.cvtColor(image, cv2.COLOR_RGBA2RGB)
         places = self._paths[:, 0] + share * (self._paths[:, 1] - self._paths[:, 0])
         spins = np.exp(1j * (self._spins[:, 0] + share * self._spins[:, 1]))
         fans = self._fans * spins[:, None, None] + (places @ (1, 1j))[:, None, None]

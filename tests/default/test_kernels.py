@@ -215,3 +215,9 @@ def test_an_inset_is_found_anywhere(seed):
     )
     back[:, y : y + 36, x : x + 64] = front
     assert insets.find_boxes(back, 1) == [(x / 160, y / 90, (x + 64) / 160, (y + 36) / 90)]
+
+
+def test_a_burst_of_votes_counts_less_than_as_many_spread_out():
+    cells, ticks = np.repeat([1, 2], 4), np.array([10, 10, 11, 12, 0, 10, 20, 30])
+    piles = votes.strongest(cells, ticks, np.ones(8, np.float32), 0.0, 2, burst=(3, 0.25))
+    assert (cells[piles.last].tolist(), piles.heights.tolist()) == ([2, 1], [4.0, 1.75])

@@ -110,8 +110,7 @@ class Reader:
         self._origin_s = (self._container.start_time or 0) / av.time_base
         self._splices = Flags.ts_discont in Flags(self._container.format.flags)
         self._shift_s = 0.0
-        self.position_s = 0.0
-        """How far decoding has come."""
+        self._pushed_s = 0.0
         self.stated_s = (self._container.duration or 0) / av.time_base
         """The duration in the header, which may be missing (0) or wrong."""
         try:
@@ -158,6 +157,12 @@ class Reader:
         frames = sum(decoder.frames for decoder in self._decoders.values())
         if self.format == "gif" and frames == 1:
             raise NotMediaError(self.path, "a still picture")
+
+    @property
+    def position_s(self) -> float:
+        """How far decoding has come."""
+        sounds = (decoder.out.end_s for decoder in self._decoders.values() if decoder.takes)
+        return max([self._pushed_s, *sounds])
 
     @property
     def share(self) -> float:
@@ -261,9 +266,9 @@ class Reader:
     ) -> Iterator[tuple[Track, Block]]:
         start_s = self._place(decoder, timestamp)
         decoder.offset_s = decoder.shift_s - self._origin_s
-        if start_s > self.position_s:
+        if start_s > self._pushed_s:
             self._check_length(start_s)
-            self.position_s = start_s
+            self._pushed_s = start_s
         if frame.is_corrupt:
             self._note_damage(start_s)
         decoder.frames += 1

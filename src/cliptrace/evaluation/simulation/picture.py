@@ -265,7 +265,7 @@ def _fitted(shape: Size, room: Size) -> Size:
 
 
 def _resized(frame: Array, size: Size) -> Array:
-    shrinks = size[1] < frame.shape[0]
+    shrinks = 1.5 * size[1] < frame.shape[0]  # less than that hardly aliases, at a sixth the cost
     return cv2.resize(frame, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
