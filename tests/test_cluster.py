@@ -104,18 +104,23 @@ def test_an_index_added_on_a_cluster_is_the_same(client, built_index, originals,
     assert alone(index.path, queries) == alone(built_index, queries)
 
 
-def test_a_segment_that_was_merged_away_is_read_by_the_job(client, segmented, tmp_path):
+def test_what_a_worker_cannot_answer_is_read_by_the_job(client, segmented, tmp_path):
     with inline_index(shutil.copytree(segmented, tmp_path / "index")) as index:
         plain = snapshot(index.path, METHOD.kinds, METHOD.lexicons)
         spread = lookups._SpreadSnapshot(
             client.scheduler.address, plain.catalog, [PAIRS.kind], [PAIRS]
         )
-        next((index.path / "segments").glob("*.pairs")).unlink()
         keys = PAIRS.words(plain.rows(PAIRS.kind, max(plain.prints(PAIRS.kind)))).keys
-        ours, theirs = (view.inverted(PAIRS).lookup(keys, 800) for view in (spread, plain))
+        expected = plain.inverted(PAIRS).lookup(keys, 800)
+        next((index.path / "segments").glob("*.pairs")).unlink()  # merged away
+        np.testing.assert_equal(spread.inverted(PAIRS).lookup(keys, 800), expected)
+        client.run(lambda dask_worker: bool(dask_worker.handlers.pop("cliptrace")))  # restarted
+        np.testing.assert_equal(spread.inverted(PAIRS).lookup(keys, 800), expected)
     lookups._client(client.scheduler.address).close()
-    assert 700 < len(ours.positions) <= 800
-    np.testing.assert_equal(ours, theirs)
+    assert 700 < len(expected.positions) <= 800
+    assert client.run(lambda dask_worker: "cliptrace" in dask_worker.handlers) == dict.fromkeys(
+        client.nthreads(), True
+    )
 
 
 def test_the_command_line_compares_on_a_cluster(client, originals, queries, tmp_path, monkeypatch):

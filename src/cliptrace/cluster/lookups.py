@@ -1,15 +1,17 @@
 """Lookups spread over a cluster. Each worker reads its own segments, which stay in its memory."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from distributed import KilledWorker
+from distributed.protocol.serialize import to_serialize
 
 from cliptrace.arrays import Array, Ints
 from cliptrace.cluster.workers import Opaque, connect
@@ -83,22 +85,13 @@ class _SpreadFile(InvertedFile):
         self, shelves: dict[str, list[int]], work: Callable[..., T], *args: object
     ) -> dict[tuple[int, ...], T]:
         """Call `work` for each worker's segments. What none can do is done here."""
-        tasks = {
-            tuple(numbers): _client(self._address).submit(
-                _serve,
-                Opaque((work, [self._shelved[number] for number in numbers], args)),
-                workers=[worker],
-                allow_other_workers=True,
-                pure=False,
-                priority=1,
-            )
+        orders = {
+            worker: Opaque((work, [self._shelved[number] for number in numbers], args))
             for worker, numbers in shelves.items()
         }
-        done = {}
-        for numbers, task in tasks.items():
-            with suppress(KilledWorker):
-                if (result := task.result()) is not None:
-                    done[numbers] = result
+        client = _client(self._address)
+        results = zip(shelves.values(), client.sync(_ask_all, client, orders), strict=True)
+        done = {tuple(numbers): found for numbers, found in results if found is not None}
         if rest := tuple(sorted(set(range(len(self._segments))).difference(*done))):
             done[rest] = work([(self._segments[i], self._bases[i]) for i in rest], *args)
         return done
@@ -111,6 +104,33 @@ def _lengths(held: Sequence[tuple[Segment, int]], keys: Ints) -> Ints:
 
 def _answers(held: Sequence[tuple[Segment, int]], keys: Ints, request: Request[T]) -> list[T]:
     return [request.answer(segment, base, *segment.find(keys)) for segment, base in held]
+
+
+_listening: set[str] = set()
+
+
+async def _ask_all(client: Any, orders: dict[str, Opaque]) -> list[Any]:
+    """Ask the workers directly: as tasks, all words of all queries would pass the scheduler."""
+
+    async def ask(worker: str, order: Opaque) -> Any:
+        with suppress(OSError):  # it has died
+            if worker not in _listening:
+                await client.run(_listen, workers=[worker], asynchronous=True)
+                _listening.add(worker)
+            # A worker that was restarted under the same address does not listen, and says nothing.
+            if reply := await client.rpc(worker).cliptrace(order=to_serialize(order)):
+                return reply.value
+        _listening.discard(worker)
+        return None
+
+    return await asyncio.gather(*starmap(ask, orders.items()))
+
+
+def _listen(dask_worker: Any) -> None:
+    async def answer(order: Opaque) -> Any:
+        return to_serialize(Opaque(await asyncio.to_thread(_serve, order)))
+
+    dask_worker.handlers["cliptrace"] = answer
 
 
 _mapped: dict[Path, Segment] = {}
