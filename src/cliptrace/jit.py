@@ -5,6 +5,8 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from llvmlite import ir  # type: ignore[import-untyped]
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
 
 P = ParamSpec("P")
@@ -19,8 +21,17 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
     Indices are not checked. The cache notices edits to the kernel's own file only.
     """
-    compile_ = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast("Callable[P, R]", compile_(function))
+    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    compiled._cache = _Cache(function)
+    return cast("Callable[P, R]", compiled)
+
+
+class _Cache(FunctionCache):
+    """Numba's own sets up the whole compiler first, which takes 0.3 s and loading does not need."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
