@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 from cliptrace.match import Medium
+from cliptrace.media.bulk import BulkReader
 from cliptrace.media.info import Track
 from cliptrace.media.parts import WHOLE, Part, PartReader, Reading
 from cliptrace.media.reader import Block, Reader
@@ -14,7 +15,7 @@ def open_part(
 ) -> Reader:
     PULSE.waited_s = 0.0
     if part == WHOLE:
-        reader = Reader(path, media, picture_rate=picture_rate)
+        reader: Reader = BulkReader(path, media, picture_rate=picture_rate)
     else:
         reader = PartReader(path, media, part, picture_rate)
     PULSE.waited_s = None

@@ -25,6 +25,7 @@ FORMATS = (
     "mov,matroska,mpegts,mpeg,mpegvideo,m4v,avi,asf,flv,gif,h264,hevc,ivf,mxf,dv,nut,rm,wtv,"
     "yuv4mpegpipe,mp3,aac,ac3,eac3,dts,flac,ogg,wav,w64,aiff,au,caf,amr,ape,wv,tta,mpc,mpc8,dsf"
 )
+OPTIONS = {"protocol_whitelist": "file", "format_whitelist": FORMATS, "fflags": "-genpts"}
 # In formats whose clock may jump, a longer gap or any step back is a splice.
 MAX_GAP_S = 10.0
 # From this size on, deblocking is invisible at the scale of a fingerprint.
@@ -58,7 +59,7 @@ class _Decoder:
         self.skipper: Skipper | None = None
         self.takes: Callable[[av.AudioFrame, float], bool] | None = None
         if isinstance(stream, av.AudioStream):
-            self.out = SoundTrack(rate, from_s)
+            self.out = SoundTrack(rate, from_s * rate)
             self.takes = self.out.takes
             return
         frame_s = float(1 / (stream.guessed_rate or 25))
@@ -72,6 +73,11 @@ class _Decoder:
     @property
     def started(self) -> bool:
         return self.frames > 0
+
+    def restart(self, given: int) -> None:
+        """The sound will come again from its start. So many samples of it have been given."""
+        self.out = SoundTrack(self.out.rate, given)
+        self.takes = self.out.takes
 
     def recover(self) -> None:
         """After a bad packet, AAC can stay silent for good unless its decoder is replaced."""
@@ -194,14 +200,16 @@ class Reader:
         """Where reading should come to."""
         return self.stated_s
 
+    @property
+    def _url(self) -> str:
+        """Without the prefix, a name such as "take:2.mp4" names a protocol."""
+        return f"file:{Path(self.path).absolute()}"
+
     def _open(self) -> InputContainer:
-        options = {"protocol_whitelist": "file", "format_whitelist": FORMATS, "fflags": "-genpts"}
         try:
             if not Path(self.path).stat().st_size:
                 raise NotMediaError(self.path, "the file is empty")
-            # Without the prefix, a name such as "take:2.mp4" is read as a URL.
-            url = f"file:{Path(self.path).absolute()}"
-            return av.open(url, metadata_errors="replace", container_options=options)
+            return av.open(self._url, metadata_errors="replace", container_options=dict(OPTIONS))
         except OSError as error:
             raise MediaError(self.path, error.strerror or "cannot be opened") from error
         except av.FFmpegError as error:

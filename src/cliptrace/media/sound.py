@@ -18,14 +18,14 @@ CANCELLED = 0.05
 
 
 class SoundTrack:
-    """Turns a stream's frames into mono float32 blocks that start at `from_s` and leave no gap."""
+    """Turns a stream's frames into mono float32 blocks that start at sample `first`."""
 
-    def __init__(self, rate: int, from_s: int = 0) -> None:
-        self._rate = rate
+    def __init__(self, rate: int, first: int = 0) -> None:
+        self.rate = rate
         self._fifo = av.AudioFifo()
         self._converters: tuple[av.AudioResampler, av.AudioResampler] | None = None
         self._in_step = False
-        self._emitted = from_s * rate
+        self._emitted = first
         self._surplus = 0
         self._full_s = -math.inf
         self.end_s = 0.0
@@ -63,6 +63,13 @@ class SoundTrack:
             yield from self._drain()
         self._full_s = self.end_s + BLOCK_S - self._fifo.samples / rate
 
+    def push_block(self, frame: av.AudioFrame, start_s: float) -> Iterator[Floats]:
+        """For a track that comes in whole blocks, which all follow on in one format."""
+        if not self._in_step:
+            yield from self._seek(start_s)
+        self.end_s += frame.samples / frame.sample_rate
+        yield from self._convert(frame)
+
     def finish(self) -> Iterator[Floats]:
         yield from self._drain()
         if self._converters is not None:
@@ -72,24 +79,26 @@ class SoundTrack:
     def _seek(self, start_s: float) -> Iterator[Floats]:
         """Fill a gap with silence, or arrange to drop what would overlap."""
         self._in_step, self.end_s = True, start_s
-        missing = round(start_s * self._rate) - self._emitted
+        missing = round(start_s * self.rate) - self._emitted
         self._surplus = max(0, -missing)
-        for done in range(0, missing, self._rate):
-            size = min(self._rate, missing - done)
+        for done in range(0, missing, self.rate):
+            size = min(self.rate, missing - done)
             self._emitted += size
             yield np.zeros(size, np.float32)
 
     def _drain(self) -> Iterator[Floats]:
         # One call per block: a call per codec frame would cost more than the decoding.
-        if (frame := self._fifo.read()) is None:
-            return
+        if (frame := self._fifo.read()) is not None:
+            yield from self._convert(frame)
+
+    def _convert(self, frame: av.AudioFrame) -> Iterator[Floats]:
         if self._converters is None:
             # FFmpeg has no downmix for most larger layouts, so those are averaged here.
             layout = "stereo" if 2 <= frame.layout.nb_channels <= 8 else frame.layout
             options = {"filter_size": "16"}
             self._converters = (
                 av.AudioResampler("flt" if layout != "stereo" else "fltp", layout, threads=1),
-                av.AudioResampler("fltp", "mono", self._rate, options=options, threads=1),
+                av.AudioResampler("fltp", "mono", self.rate, options=options, threads=1),
             )
         to_floats, resampler = self._converters
         for floats in to_floats.resample(frame):
