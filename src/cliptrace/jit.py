@@ -22,7 +22,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     Indices are not checked. The cache notices edits to the kernel's own file only.
     """
     compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
-    compiled._cache = _Cache(function)
+    compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return cast("Callable[P, R]", compiled)
 
 
@@ -31,7 +31,7 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
