@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cliptrace.arrays import Array, Bools, Floats, Rows
+from cliptrace.arrays import Array, Bools, Floats, Ints, Rows
 from cliptrace.audio.spectra import power_spectra
 from cliptrace.jit import kernel
 
@@ -31,6 +31,7 @@ TIERS = np.array([12, 28, 35, 60, 90])
 
 PEAK = np.dtype([("tick", "<u4"), ("frequency", "<u2"), ("tier", "u1")])
 
+_TIER_OF_RANK = TIERS.searchsorted(np.arange(TIERS[-1]), "right").astype(np.uint8)
 _WINDOW = np.hanning(SIZE + 1)[:-1].astype(np.float32)
 _LOG = tuple(map(np.float32, (0.99949556, -0.49190896, 0.28947478, -0.13606275, 0.03215845)))
 _LOG_2 = np.float32(np.log(2))
@@ -54,10 +55,10 @@ def flatten(log_power: Floats) -> Floats:
 def find_peaks(flat: Floats, log_power: Floats) -> Rows:
     """The local maxima that are strong enough for a tier, in order of tick and frequency."""
     ticks, frequencies, heights = _maxima(flat, log_power)
-    tier = TIERS.searchsorted(_ranks(ticks, heights, RANK_TICKS), "right")
-    kept = tier < len(TIERS)
-    peaks = np.empty(kept.sum(), PEAK)
-    peaks["tick"], peaks["frequency"], peaks["tier"] = ticks[kept], frequencies[kept], tier[kept]
+    kept, ranks = _strongest(ticks, heights, RANK_TICKS, TIERS[-1])
+    peaks = np.empty(len(kept), PEAK)
+    peaks["tick"], peaks["frequency"] = ticks[kept], frequencies[kept]
+    peaks["tier"] = _TIER_OF_RANK[ranks]
     return peaks
 
 
@@ -164,9 +165,10 @@ def _larger(a: np.float32, b: np.float32) -> np.float32:
 
 
 @kernel
-def _ranks(ticks: Array, heights: Floats, reach: int) -> Array:
-    ranks = np.empty(len(ticks), np.int32)
-    low = high = 0
+def _strongest(ticks: Array, heights: Floats, reach: int, most: int) -> tuple[Ints, Ints]:
+    """The maxima with fewer than `most` stronger ones within `reach`, and how many each has."""
+    kept, ranks = np.empty(len(ticks), np.int64), np.empty(len(ticks), np.int64)
+    low = high = n = 0
     for i in range(len(ticks)):
         while ticks[low] < ticks[i] - reach:
             low += 1
@@ -175,5 +177,6 @@ def _ranks(ticks: Array, heights: Floats, reach: int) -> Array:
         near, own, stronger = heights[low:high], heights[i], np.float32(0)
         for j in range(len(near)):
             stronger += np.float32(1) if near[j] > own else np.float32(0)
-        ranks[i] = stronger
-    return ranks
+        kept[n], ranks[n] = i, stronger
+        n += int(stronger < most)
+    return kept[:n], ranks[:n]

@@ -1,4 +1,4 @@
-"""Read a plain sound file a second at a time.
+"""Read a plain sound file in large blocks.
 
 A codec's frames last a few milliseconds, and handing each to Python adds a third to the cost of
 decoding. FFmpeg's `amovie` filter runs that loop itself, but says nothing of damage. So its frames
@@ -15,12 +15,13 @@ from av.filter import Graph
 from cliptrace.arrays import Floats
 from cliptrace.media.info import Track
 from cliptrace.media.reader import OPTIONS, Block, Reader, _Decoder
-from cliptrace.media.sound import BLOCK_S, MAX_DRIFT_S
+from cliptrace.media.sound import MAX_DRIFT_S
 
 # These state their length, and declare all their tracks at the start.
 PLAIN_FORMATS = ("flac", "ogg", "mp3", "mov", "matroska")
 # These fail on damage, where others conceal it and only flag the frame.
 PLAIN_CODECS = ("flac", "vorbis", "opus", "mp3", "aac", "alac")
+BLOCK_SAMPLES = 1 << 16
 MIN_S = 10
 """In a shorter file, opening it once more costs what is saved."""
 
@@ -54,7 +55,7 @@ class BulkReader(Reader):
     def _sound(self, index: int, decoder: _Decoder) -> Iterator[Floats]:
         # A gap shows only in the next frame's timestamp, so each frame waits for the next.
         held, end_s = None, 0.0
-        for frame in self._frames(index, decoder.codec.sample_rate):
+        for frame in self._frames(index):
             if frame.pts is None:
                 raise _IrregularError
             start_s = frame.pts * decoder.tick_s - self._origin_s
@@ -71,7 +72,7 @@ class BulkReader(Reader):
         yield from decoder.out.push_block(*held)
         yield from decoder.out.finish()
 
-    def _frames(self, index: int, rate: int) -> Iterator[av.AudioFrame]:
+    def _frames(self, index: int) -> Iterator[av.AudioFrame]:
         graph = Graph()
         graph.threads = 1
         source = graph.add(
@@ -84,7 +85,7 @@ class BulkReader(Reader):
         sink = graph.add("abuffersink")
         # A link's buffers all have the largest size, so small and large frames get a link each.
         graph.link_nodes(source, graph.add("anull"), sink).configure()
-        graph.set_audio_frame_size(round(rate * BLOCK_S))
+        graph.set_audio_frame_size(BLOCK_SAMPLES)
         with suppress(av.EOFError):
             while True:
                 yield cast("av.AudioFrame", sink.pull())
