@@ -154,7 +154,7 @@ def test_ctrl_c_stops_quietly_and_tidies_up(tmp_path):
         file.writeframes(random.Random(0).randbytes(8000) * 7200)
     folder = tmp_path / "index"
     with start("-m", "cliptrace", "add", tmp_path / "long.wav", "--index", folder) as process:
-        wait_until(lambda: any(folder.glob("incoming/*/*.peaks")))
+        wait_until(lambda: any(folder.glob("incoming/*/*/*.peaks")))  # those of its parts
         process.send_signal(signal.SIGINT)
         # The worker shares standard error, so this returns only once it has gone too.
         assert process.communicate() == ("", "")
