@@ -1,6 +1,6 @@
 """Run the benchmark and print accuracy, index size and cost.
 
-    python benchmarks/run.py SCRIPTS DATA [--seed N] [--tracks audio video av]
+    python benchmarks/run.py SCRIPTS DATA [--seed N] [--tracks audio video av] [--repeats N]
 
 SCRIPTS is the benchmark's folder (corpus.py, queries.py, score.py, bare_decode.py). Whatever
 is missing from DATA is built there first, which needs ffmpeg and takes about 15 minutes.
@@ -10,9 +10,11 @@ import argparse
 import csv
 import json
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from measure import cliptrace
@@ -40,10 +42,18 @@ def references(data, track):
     return data / "corpus" / ("audio" if track == "audio" else "video") / "refs"
 
 
-def search(scripts, folder, index, results):
-    """Search one track. Returns the cost and the scorer's tables: all rows, and sure rows."""
+def add(folder, index):
+    shutil.rmtree(index, ignore_errors=True)
+    return cliptrace("add", folder, "--index", index)
+
+
+def search(folder, index, results):
     options = "--index", index, "--format", "csv", "--weak", "--output", results
-    cost = cliptrace("search", folder / "queries", *options)
+    return cliptrace("search", folder / "queries", *options)
+
+
+def scores(scripts, folder, results):
+    """The scorer's tables: of all rows, and of the sure rows."""
     sure = results.with_suffix(".sure.csv")
     with results.open(newline="") as source, sure.open("w", newline="") as target:
         rows = csv.DictReader(source)
@@ -51,12 +61,20 @@ def search(scripts, folder, index, results):
         writer.writeheader()
         writer.writerows(row for row in rows if row["weak"] == "false")
     score = scripts / "score.py", folder / "truth.csv"
-    return cost, *(json.loads(python(*score, path, "--json")) for path in (results, sure))
+    return [json.loads(python(*score, path, "--json")) for path in (results, sure)]
 
 
-def print_cost(scripts, work, seconds, folder):
-    bare = float(python(scripts / "bare_decode.py", folder))
-    print(f"{work}: {seconds:.1f} CPU s = {seconds / bare:.2f} bare decodes of {bare:.1f} s")
+def print_cost(scripts, work, command, folder, repeats=1):
+    """Time a command that reads this folder and bare decoding, in turns, both from the cache."""
+    runs = []
+    for _ in range(repeats):
+        for path in folder.iterdir():
+            path.read_bytes()
+        seconds, bare = command().cpu_s, float(python(scripts / "bare_decode.py", folder))
+        runs.append((seconds / bare, seconds, bare))
+    ratio, seconds, bare = statistics.median_low(runs)
+    spread = f" ({min(runs)[0]:.2f} to {max(runs)[0]:.2f})" * (repeats > 1)
+    print(f"{work}: {seconds:.1f} CPU s = {ratio:.2f} bare decodes{spread} of {bare:.1f} s")
 
 
 def print_size(index):
@@ -86,6 +104,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--tracks", nargs="+", choices=EACH, default=list(EACH))
+    parser.add_argument("--repeats", type=int, default=1, help="of each timing")
     args = parser.parse_args()
     out = args.data / "results"
     out.mkdir(parents=True, exist_ok=True)
@@ -100,13 +119,13 @@ def main():
         index = out / f"{refs.parent.name}-index"
         print(f"\n{track}, seed {args.seed}")
         if index not in added:
-            shutil.rmtree(index, ignore_errors=True)
-            print_cost(args.scripts, "add", cliptrace("add", refs, "--index", index).cpu_s, refs)
+            print_cost(args.scripts, "add", partial(add, refs, index), refs, args.repeats)
             print_size(index)
             added.add(index)
-        cost, swept, sure = search(args.scripts, folder, index, out / f"{folder.name}.csv")
-        print_cost(args.scripts, "search", cost.cpu_s, folder / "queries")
-        print_accuracy(swept, sure)
+        results = out / f"{folder.name}.csv"
+        command = partial(search, folder, index, results)
+        print_cost(args.scripts, "search", command, folder / "queries", args.repeats)
+        print_accuracy(*scores(args.scripts, folder, results))
 
 
 if __name__ == "__main__":

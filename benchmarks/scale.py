@@ -146,7 +146,8 @@ def main():
                 shutil.copytree(grown, index, copy_function=link)
             grow(grown := index, splicer, hours)
             folder = run.queries(args.scripts, args.data, track, 1)
-            cost, _, sure = run.search(args.scripts, folder, index, out / f"{track}-{hours:g}.csv")
+            cost = run.search(folder, index, found := out / f"{track}-{hours:g}.csv")
+            _, sure = run.scores(args.scripts, folder, found)
             row = {
                 "hours": Snapshot(Catalog(index), ()).hours(),
                 "seconds": cost.cpu_s,

@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import run
@@ -58,11 +59,11 @@ def hd(scripts, data):
         for source in largest(run.references(data, "video"), HD_FILES):
             picture = "-vf", f"scale=1920:1080:flags=lanczos,setsar=1{grain}", "-preset", "veryfast"
             ffmpeg(folder / source.name, "-i", source, "-t", HD_S, *picture, *quality)
-        with tempfile.TemporaryDirectory() as index:
-            added = cliptrace("add", folder, "--index", index)
-        run.print_cost(scripts, f"1080p, {name}, add", added.cpu_s, folder)
-        searched = cliptrace("search", folder, "--index", data / "results/video-index")
-        run.print_cost(scripts, f"1080p, {name}, search", searched.cpu_s, folder)
+        with tempfile.TemporaryDirectory() as work:
+            add = partial(run.add, folder, Path(work, "index"))
+            run.print_cost(scripts, f"1080p, {name}, add", add, folder)
+        search = partial(cliptrace, "search", folder, "--index", data / "results/video-index")
+        run.print_cost(scripts, f"1080p, {name}, search", search, folder)
 
 
 def joined(target, sources, seconds, picture):
