@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from kit import RATE, excerpt, inline_index, names, tune, wait_until
+from kit import RATE, excerpt, flip, inline_index, names, tune, wait_until
 from typer.testing import CliRunner
 
-from cliptrace import BatchError, ClusterError, Index, MediaError, synthetic
+from cliptrace import BatchError, ClusterError, DamageError, Index, MediaError, synthetic
 from cliptrace.cli import app
 from cliptrace.cluster import lookups, workers
 from cliptrace.jobs.views import snapshot
@@ -121,6 +121,28 @@ def test_what_a_worker_cannot_answer_is_read_by_the_job(client, segmented, tmp_p
     assert client.run(lambda dask_worker: "cliptrace" in dask_worker.handlers) == dict.fromkeys(
         client.nthreads(), True
     )
+
+
+def test_damage_that_a_worker_meets_is_an_error(client, segmented, queries, tmp_path):
+    folder = shutil.copytree(segmented, tmp_path / "index")
+    for path in (folder / "segments").glob("*.pairs"):
+        flip(path)
+    with (
+        Index(folder, scheduler=client.scheduler.address) as index,
+        pytest.raises(DamageError, match=r"\.pairs"),
+    ):
+        index.search(queries / "b.mp3")
+
+
+def test_a_worker_that_the_scheduler_has_lost_is_not_waited_for(client):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(lookups, "_listening", {address})
+            orders = {address: workers.Opaque(None)}
+            assert client.sync(lookups._ask_all, client, orders) == [None]
+            assert client.sync(lookups._ask_all, client, {}) == []
+            assert lookups._listening == {address}  # given up, and not failed
 
 
 def test_the_command_line_compares_on_a_cluster(client, originals, queries, tmp_path, monkeypatch):

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import starmap
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +17,7 @@ from cliptrace.cluster.workers import Opaque, connect
 from cliptrace.jobs import views
 from cliptrace.matching.inverted import InvertedFile, Postings, Request
 from cliptrace.matching.segment import Segment
+from cliptrace.pool import BEAT_S
 from cliptrace.protocol import Lexicon
 from cliptrace.store.catalog import SEGMENTS, Catalog
 from cliptrace.store.segments import open_segment
@@ -111,19 +111,26 @@ _listening: set[str] = set()
 
 async def _ask_all(client: Any, orders: dict[str, Opaque]) -> list[Any]:
     """Ask the workers directly: as tasks, all words of all queries would pass the scheduler."""
+    asking = {asyncio.create_task(_ask(client, *order)): order[0] for order in orders.items()}
+    # Dask keeps dialling a dead worker for half a minute. The scheduler knows sooner.
+    while asking and (waiting := (await asyncio.wait(asking, timeout=BEAT_S))[1]):
+        alive = await client.nthreads()
+        for task in waiting:
+            if asking[task] not in alive:
+                task.cancel()
+    return [None if task.cancelled() else task.result() for task in asking]
 
-    async def ask(worker: str, order: Opaque) -> Any:
-        with suppress(OSError):  # it has died
-            if worker not in _listening:
-                await client.run(_listen, workers=[worker], asynchronous=True)
-                _listening.add(worker)
-            # A worker that was restarted under the same address does not listen, and says nothing.
-            if reply := await client.rpc(worker).cliptrace(order=to_serialize(order)):
-                return reply.value
-        _listening.discard(worker)
-        return None
 
-    return await asyncio.gather(*starmap(ask, orders.items()))
+async def _ask(client: Any, worker: str, order: Opaque) -> Any:
+    with suppress(OSError):
+        if worker not in _listening:
+            await client.run(_listen, workers=[worker])
+            _listening.add(worker)
+        # A worker that was restarted under the same address does not listen, and says nothing.
+        if reply := await client.rpc(worker).cliptrace(order=to_serialize(order)):
+            return reply.value
+    _listening.discard(worker)
+    return None
 
 
 def _listen(dask_worker: Any) -> None:
