@@ -78,6 +78,19 @@ def test_a_budget_buys_whole_lists_shortest_first(budget, handicaps, read):
     assert found.probes.tolist() == [key for key in keys if "abcd"[key] in read]
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_budget_is_spent_as_by_sorting(seed):
+    rng = np.random.default_rng(seed)
+    keys = np.repeat(np.arange(256), lengths := rng.integers(0, 8, 256))
+    words = Words(keys, np.arange(len(keys)))
+    segment = build_segment(8, 0, np.array([1]), np.array([0, len(keys)]), lambda: [words])
+    handicaps, budget = rng.choice([1, 1.5, 4], 256), int(rng.integers(1.2 * len(keys)))
+    order = np.argsort(lengths * handicaps, kind="stable")
+    read = order[np.cumsum(lengths[order]) <= budget]
+    found = InvertedFile([segment], {1}).lookup(np.arange(256), budget, handicaps)
+    assert found.probes.tolist() == keys[np.isin(keys, read)].tolist()
+
+
 def test_a_flip_in_any_page_is_noticed_and_never_changes_an_answer(tmp_path):
     segment, words = random_segment(np.random.default_rng(1), [1, 2, 3], 13, 2, 5000)
     path, keys = tmp_path / "segment", np.array(sorted({word[0] for word in words[:3]}))

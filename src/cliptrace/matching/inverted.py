@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from cliptrace.arrays import Array, Ints
+from cliptrace.arrays import Array, Floats, Ints
 from cliptrace.jit import kernel, prefetch
 from cliptrace.matching.segment import AHEAD, Segment
 
@@ -117,15 +117,29 @@ class InvertedFile:
     def _request(
         self, lengths: Ints, budget: int, sieve: Callable[[Postings], T], handicaps: Array | None
     ) -> Request[T]:
-        asked = np.flatnonzero(lengths)
-        if lengths.sum() > budget:
-            costs = lengths[asked] if handicaps is None else lengths[asked] * handicaps[asked]
-            coarse = costs.astype(np.float32).view(np.uint32) >> 15  # 16 bits sort by radix
-            order = np.argsort(coarse.astype(np.uint16), kind="stable")
-            wanted = np.ones(len(asked), np.bool_)
-            wanted[order[np.cumsum(lengths[asked[order]]) > budget]] = False
-            asked = asked[wanted]
-        return Request(asked, lengths, self._hidden, sieve)
+        costs = lengths.astype(np.float32)
+        if handicaps is not None:
+            costs *= handicaps
+        return Request(_cheapest(lengths, costs, budget), lengths, self._hidden, sieve)
+
+
+@kernel
+def _cheapest(lengths: Ints, costs: Floats, budget: int) -> Ints:
+    """The lists that fit the budget in order of cost, to the top 16 bits of that, then of index."""
+    grades, totals = costs.view(np.uint32), np.zeros((1 << 16) + 1, np.int64)
+    for i in range(len(lengths)):
+        totals[grades[i] >> 15] += lengths[i]
+    last = 0
+    while last < 1 << 16 and totals[last] <= budget:
+        budget -= totals[last]
+        last += 1
+    asked, n = np.empty(len(lengths) + 1, np.int64), 0
+    for i in range(len(lengths)):
+        grade = grades[i] >> 15
+        budget -= lengths[i] * (grade == last)
+        asked[n] = i
+        n += (lengths[i] > 0) & (grade < last + (budget >= 0))
+    return asked[:n]
 
 
 @kernel

@@ -59,8 +59,7 @@ class Segment:
         """Where the list of each key starts and stops."""
         buckets = keys >> self.low_bits
         self.check("directory", buckets, buckets + 2)
-        starts = self.directory[buckets].astype(np.int64)
-        stops = self.directory[buckets + 1].astype(np.int64)
+        starts, stops = _ends(self.directory, buckets)
         if self.low_bits:
             self.check("postings", starts, stops)
             _narrow(self.postings, keys, self.low_bits, self.position_bits, starts, stops)
@@ -145,6 +144,14 @@ def _allot(keys: Ints, cursors: Array) -> Ints:
         slots[i] = cursors[key]
         cursors[key] += 1
     return slots
+
+
+@kernel
+def _ends(directory: Array, buckets: Ints) -> tuple[Ints, Ints]:
+    starts, stops = np.empty_like(buckets), np.empty_like(buckets)
+    for i, bucket in enumerate(buckets):
+        starts[i], stops[i] = directory[bucket], directory[bucket + 1]
+    return starts, stops
 
 
 @kernel

@@ -40,10 +40,12 @@ def open_segment(path: Path) -> Segment:
         data = _map(file.fileno())
     pages, sums = _pages(data, count), np.frombuffer(data, "<u8", count, count * PAGE)
     checked = np.zeros(count, np.bool_)
-    places = {"header": (0, 8)}
+    places = {"header": (0, 8, 8)}
 
     def check(part: str, starts: Ints, stops: Ints) -> None:
-        if not _check(pages, sums, checked, *places[part], starts, stops):
+        offset, size, length = places[part]
+        done = checked[offset // PAGE : (offset + size * length) // PAGE + 1].all()
+        if not (done or _check(pages, sums, checked, offset, size, starts, stops)):
             raise damaged
 
     check("header", np.array([0]), np.array([8]))
@@ -55,7 +57,7 @@ def open_segment(path: Path) -> Segment:
     for part, dtype, length in zip(PARTS[1:], dtypes, lengths, strict=True):
         array = np.frombuffer(data, dtype, length, offset)
         arrays.append(array)
-        places[part] = offset, array.itemsize
+        places[part] = offset, array.itemsize, length
         offset += array.nbytes + -array.nbytes % ALIGN
     print_ids, bounds, directory, postings, payload = arrays
     check("print_ids", np.array([0]), np.array([len(print_ids)]))

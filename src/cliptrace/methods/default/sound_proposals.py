@@ -84,11 +84,9 @@ def _pair_piles(asked: Probes, size: int, found: Postings) -> Doubles:
 
 
 def _triplet_piles(asked: Probes, size: int, found: Postings) -> Doubles:
-    cells, sources = _triplet_votes(
-        found.probes, found.positions, found.payload, asked.ticks, asked.payload
+    cells, sources, times, weights = _triplet_votes(
+        *found[:3], asked.ticks, asked.payload, votes.rarity(found.lengths, size)
     )
-    probes = found.probes[sources]
-    times, weights = asked.ticks[probes], votes.rarity(found.lengths, size)[probes]
     heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES, BURST)
     speeds = np.exp(((cells[last] & 63) - MOST_SPEED) * SPEED_STEP)
     steps = ((cells[last] >> 6 & 63) - 32) * PITCH_STEP
@@ -126,11 +124,12 @@ def _pair_votes(
 
 @kernel
 def _triplet_votes(
-    probes: Array, positions: Ints, stored: Array, ticks: Ints, asked: Array
-) -> tuple[Ints, Array]:
+    probes: Array, positions: Ints, stored: Array, ticks: Ints, asked: Array, weights: Floats
+) -> tuple[Ints, Array, Array, Floats]:
     """Each posting votes for its pitch and the two speeds nearest to the ratio of the spans."""
     cells = np.empty(2 * len(probes), np.int64)
     sources, most, spans = np.empty(len(cells), np.int32), MOST_SPEED, 1 << words.SPAN_BITS
+    times, each = np.empty(len(cells), np.int32), np.empty(len(cells), np.float32)
     speeds = np.exp(np.arange(-most, most + 1) * SPEED_STEP)
     logs = (np.log(np.maximum(np.arange(spans), 1)) / SPEED_STEP * 256).astype(np.int64)
     most_pitch = int(np.log2(words.MAX_CHANGE) * words.STEPS_PER_OCTAVE)
@@ -143,6 +142,6 @@ def _triplet_votes(
             step = min(most, max(-most, below + side))
             offset = (positions[i] - int(speeds[step + most] * tick)) // OFFSET_TICKS
             cells[n] = offset << 12 | int(pitch / PITCH_STEP + 32.5) << 6 | (step + most)
-            sources[n] = i
+            sources[n], times[n], each[n] = i, tick, weights[probes[i]]
             n += (abs(pitch) <= most_pitch) & (step == below + side)
-    return cells[:n], sources[:n]
+    return cells[:n], sources[:n], times[:n], each[:n]
