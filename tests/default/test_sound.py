@@ -10,7 +10,7 @@ from kit import inline_index, rows, rows_about
 from cliptrace import synthetic
 from cliptrace.jobs.views import snapshot
 from cliptrace.media.encode import write_media
-from cliptrace.methods.default import METHOD, SoundScanner
+from cliptrace.methods.default import METHOD, SoundScanner, scale, sound_verifier
 
 RATE = 8000
 LOOP = np.tile(synthetic.music(50, 8, RATE), 14)
@@ -61,6 +61,18 @@ def test_another_speed_under_speech(search, speed):
     assert rows(found) == about(("song3", 0, 12 / speed, 2), within=0.6)
     assert found[0].edits.speed == pytest.approx(speed, abs=0.005)
     assert found[0].edits.pitch == pytest.approx(speed, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "per_second", "warped", "copy"),
+    [(7.3, 3.8, True, False), (7.3, 3.8, False, True), (3, 13, True, True)],
+    ids=["the-same-tune", "a-drowned-copy", "a-short-retimed-copy"],
+)
+def test_a_tune_played_again_at_another_tempo_is_no_copy(seconds, per_second, warped, copy):
+    """The first row's evidence is that of two real pieces that share a theme."""
+    cells = np.zeros((round(seconds / 0.064), sound_verifier.WARPED + 1))
+    cells[:, -2:] = per_second * 0.064, warped
+    assert (scale.score("audio", sound_verifier.score(cells)) > 2) == copy
 
 
 def test_music_20_db_under_speech(search):

@@ -18,6 +18,8 @@ LOCAL_TICKS = 100
 GATE, LIKELY = 5.5, 13.0
 WARP_COST = 5.0
 """What an alignment pays for the freedom to choose its speed and pitch."""
+TUNE_PER_S = 1.3
+"""And what it pays per second, since the same tune at another tempo fits faintly all along."""
 EFFECT_S = 2.0
 """Less than this in common is likelier a stock sound effect than a copy, and counts less."""
 DROWNED = 0.45
@@ -29,7 +31,9 @@ _ROUGH_SPEEDS, _ROUGH_PITCHES = factors(4, 0.0125), factors(3, 0.0055)
 
 def score(cells: Doubles) -> float:
     share = min(1.0, len(cells) * CELL_TICKS / RATE / EFFECT_S) ** 2
-    return float(share * cells[:, SUPPORT].sum() - WARP_COST * cells[:, WARPED].max())
+    warped = cells[:, WARPED]
+    cost = WARP_COST * warped.max() + TUNE_PER_S * warped.sum() * CELL_TICKS / RATE
+    return float(share * cells[:, SUPPORT].sum() - cost)
 
 
 RULES = Rules(drop=12.0, tolerance_s=0.1, least_support=1.0, least=5.0, score=score)
