@@ -124,7 +124,7 @@ def _work(job: str, path: str, args: Opaque) -> Any:
     worker = get_worker()
     with _starting:
         pool = _pool(worker.state.nthreads)
-    secede()  # leaves this thread to the lookups that jobs wait for
+    secede()  # this thread only waits; the pool limits how many jobs run
     wrapped = worker.scheduler.address, job, args.value
     try:
         return pool.submit("cliptrace.cluster.lookups:run", path, *wrapped).result()
