@@ -118,9 +118,7 @@ class LiveReader(Reader):
                 options["ca_file"] = authorities
         # The library's own exceptions spell out the URL, credentials and all.
         try:
-            return av.open(
-                url, metadata_errors="replace", container_options=options, timeout=timeout_s
-            )
+            return av.open(url, container_options=options, timeout=timeout_s)
         except (av.InvalidDataError, av.EOFError, av.ArgumentError):
             cause = "not audio or video in a format that can be streamed"
             raise NotMediaError(self.path, cause) from None

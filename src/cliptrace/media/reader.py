@@ -209,7 +209,7 @@ class Reader:
         try:
             if not Path(self.path).stat().st_size:
                 raise NotMediaError(self.path, "the file is empty")
-            return av.open(self._url, metadata_errors="replace", container_options=dict(OPTIONS))
+            return av.open(self._url, container_options=dict(OPTIONS))
         except OSError as error:
             raise MediaError(self.path, error.strerror or "cannot be opened") from error
         except av.FFmpegError as error:
