@@ -12,6 +12,10 @@ class UsageError(CliptraceError):
     """The call itself is wrong, such as an unknown method or a folder that is no index."""
 
 
+class InstallationError(CliptraceError):
+    """cliptrace or one of its libraries does not work here, whatever the input."""
+
+
 class StoreError(CliptraceError):
     """The index is damaged, too new, or cannot be written."""
 
