@@ -5,33 +5,23 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from llvmlite import ir  # type: ignore[import-untyped]
-from numba.core.caching import FunctionCache
-from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
+
+from cliptrace.kernel_cache import KernelCache
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 # Enough freedom to vectorise sums, while infinities and NaN keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+_FAST_MATH = "reassoc", "contract", "arcp", "nsz", "afn"
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile with Numba on first use, cache on disk, and release the GIL.
-
-    Indices are not checked. The cache notices edits to the kernel's own file only.
-    """
-    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
-    compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
+    """Compile with Numba on first use, cache on disk, and release the GIL. Indices go unchecked."""
+    compiled: Any = numba.njit(fastmath=set(_FAST_MATH), **_OPTIONS)(function)
+    compiled._cache = KernelCache(function, (_FAST_MATH, _OPTIONS))
     return cast("Callable[P, R]", compiled)
-
-
-class _Cache(FunctionCache):
-    """Numba's own sets up the whole compiler first, which takes 0.3 s and loading does not need."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
