@@ -6,6 +6,7 @@ from concurrent.futures import CancelledError, Future
 from typing import Any
 
 from cliptrace.errors import MediaError
+from cliptrace.files.drafts import is_draft
 from cliptrace.inputs import Input, Outcome
 from cliptrace.pool import OnProgress
 
@@ -24,6 +25,7 @@ def run(
     `start` gives a file's job, or its outcome if there is no work. `finish` turns the job's result
     into the outcome. Closing the iterator stops the jobs that are left.
     """
+    items = [item for item in items if not is_draft(item.path)]
     total = sum(item.size for item in items if isinstance(item, Input)) or 1
     running: dict[str, float] = {}
     finished, abandoned = 0, False

@@ -13,12 +13,14 @@ from cliptrace.cli import (
     monitor,
     search,
     serve,
+    signals,
     simulate,
     tag,
     train,
 )
 from cliptrace.cli.console import complain
 from cliptrace.errors import CliptraceError, UsageError
+from cliptrace.files.streams import standard_streams
 
 app = typer.Typer(
     help="Find copies in audio and video: which seconds came from which reference.",
@@ -48,8 +50,10 @@ app.command()(demo.demo)
 
 
 def main() -> None:
-    try:
-        app(prog_name="cliptrace")
-    except (CliptraceError, OSError) as error:
-        complain("error", str(error))
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+    with signals.unwinding():
+        try:
+            with standard_streams():
+                app(prog_name="cliptrace")
+        except (CliptraceError, OSError) as error:
+            complain("error", str(error))
+            sys.exit(2 if isinstance(error, UsageError) else 1)

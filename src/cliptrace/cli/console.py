@@ -1,9 +1,11 @@
 """What all commands share: options, messages, progress bars and output."""
 
+import os
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import IO, Annotated
@@ -14,7 +16,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from cliptrace.errors import UsageError
+from cliptrace.files.drafts import replacing
 from cliptrace.formats import Record, printable, write_csv, write_json
 from cliptrace.inputs import Outcome
 
@@ -88,27 +90,22 @@ class Tally:
         return bool(self.counts["failed"]) or self.counts.total() == self.counts["skipped"]
 
 
+def opened(output: Path | None) -> AbstractContextManager[IO[str]]:
+    """Standard output, or a file that is replaced if the block ends well. See `check_outputs`."""
+    return nullcontext(sys.stdout) if output is None else replacing(output)
+
+
 @contextmanager
-def opened(output: Path | None) -> Iterator[IO[str]]:
-    """Standard output, or a file that keeps its old content until the new is complete."""
-    if output is None:
-        yield sys.stdout
-        return
-    special = output.is_symlink() or (output.exists() and not output.is_file())
-    draft = output if special else output.with_name(f"{output.name}.partial")
-    try:
-        file = draft.open("w", encoding="utf-8", newline="")
-    except OSError as error:
-        raise UsageError(f"cannot write {output}: {error.strerror}") from error
-    with file:
+def scratch() -> Iterator[Path]:
+    """A temporary folder. Workers keep their temporary files in it, so a killed one leaves none."""
+    before = os.environ.get("TMPDIR")
+    with tempfile.TemporaryDirectory(prefix="cliptrace-") as folder:
+        os.environ["TMPDIR"] = folder
         try:
-            yield file
-        except BaseException:
-            if not special:
-                draft.unlink()
-            raise
-    if not special:
-        draft.replace(output)
+            yield Path(folder)
+        finally:
+            del os.environ["TMPDIR"]
+            os.environ.update({} if before is None else {"TMPDIR": before})
 
 
 def write_records(

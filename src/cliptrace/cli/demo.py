@@ -1,7 +1,6 @@
 """The demo command."""
 
 import sys
-import tempfile
 from collections import deque
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,6 +11,8 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.search import write_matches
+from cliptrace.files.drafts import unless_finished
+from cliptrace.files.streams import naming
 from cliptrace.formats import clock, counted
 from cliptrace.index import Index
 from cliptrace.inputs import Outcome
@@ -32,12 +33,15 @@ def demo(
     """
     from cliptrace.demo import make_demo
     from cliptrace.evaluation import Run, evaluate
+    from cliptrace.evaluation.simulation.planning import check_empty
 
     tally = console.Tally()
     with ExitStack() as stack:
-        folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cliptrace-")))
+        scratch = stack.enter_context(console.scratch())
+        check_empty(folder := keep or scratch / "demo")
         console.say("Making up some originals, and suspects that borrow from them.")
-        truth = make_demo(folder)
+        with naming(folder), unless_finished([folder / "originals", folder / "queries"]):
+            truth = make_demo(folder)
         planted = {
             copy.query: [
                 "-".join(map(clock, copy.query_span)),

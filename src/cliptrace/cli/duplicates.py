@@ -13,6 +13,7 @@ from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption
 from cliptrace.cli.search import ProfileOption, ReportOption, check_report
 from cliptrace.duplicates import Duplicates
 from cliptrace.errors import UsageError
+from cliptrace.files.guard import check_outputs
 from cliptrace.formats import MATCH_COLUMNS, clock, counted, match_record
 from cliptrace.index import Index, opened
 
@@ -43,7 +44,8 @@ def duplicates(
     """
     if (index is None) == (not paths):
         raise UsageError("give either PATH... or --index DIR")
-    check_report(report, output)
+    check_report(report)
+    check_outputs([output, report], paths or (), index)
     tally = console.Tally()
     with ExitStack() as stack:
         page = stack.enter_context(console.opened(report)) if report else None

@@ -9,6 +9,7 @@ from cliptrace.cli import console
 from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption
 from cliptrace.cli.search import MediaOption, ProfileOption
 from cliptrace.errors import UsageError
+from cliptrace.files.guard import check_outputs
 from cliptrace.formats import clock
 from cliptrace.index import Index
 
@@ -82,6 +83,7 @@ def evaluate(
       cliptrace evaluate truth.csv run.txt --year 2010 --reference-hours 400
     """
     from cliptrace import evaluation
+    from cliptrace.evaluation.plot import check_plot
 
     if (results is None) == (index is None):
         raise UsageError("give either RESULTS or --index DIR")
@@ -89,7 +91,10 @@ def evaluate(
         raise UsageError("--queries, --method, --media and --profile go with --index")
     if errors and format_ is not Format.table:
         raise UsageError("--errors goes with --format table")
-    _check_outputs([truth, results], [output, write_run, write_vsc, plot])
+    if plot:
+        check_plot(plot)
+    searched = (queries or [str(truth.with_name("queries"))]) if index else []
+    check_outputs([output, write_run, write_vsc, plot], [truth, results, *searched], index)
     known = evaluation.read_truth(truth)
     tally = console.Tally()
     if results:
@@ -100,7 +105,7 @@ def evaluate(
             if reference_hours is None:
                 reference_hours = sum(r.seconds for r in library.references()) / 3600
             outcomes = library.search_each(
-                queries or truth.with_name("queries"),
+                searched,
                 progress=progress,
                 method=method,
                 media=media,
@@ -137,17 +142,6 @@ def evaluate(
     if plot:
         evaluation.plot_det(report, plot)
     raise typer.Exit(int(bool(tally.counts["failed"])))
-
-
-def _check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
-    """Before a long search, not after it."""
-    used = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in used:
-            raise UsageError(f"{path} is named twice and would be overwritten")
-        if not path.parent.is_dir():
-            raise UsageError(f"cannot write {path}: there is no such folder")
-        used.add(path.resolve())
 
 
 def _write_tables(report: "Report", year: str, file: IO[str]) -> None:

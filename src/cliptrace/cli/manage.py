@@ -17,6 +17,7 @@ from cliptrace.cli.console import (
     PathsArgument,
 )
 from cliptrace.cli.tag import IgnoreOption, SheetOption, TagOption, apply_sheet, warn
+from cliptrace.files.guard import check_outputs
 from cliptrace.formats import REFERENCE_COLUMNS, clock, counted, reference_record, write_csv
 from cliptrace.index import Index
 from cliptrace.methods import METHODS
@@ -78,6 +79,7 @@ def list_references(
     Example:
       cliptrace list --index library --format csv
     """
+    check_outputs([output], index=index)
     with Index(index) as library:
         references = library.references()
     with console.opened(output) as file:

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import signal
 import sys
 from contextlib import ExitStack
 from datetime import datetime
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from cliptrace.cli import console
+from cliptrace.cli import console, signals
 from cliptrace.cli.console import IndexOption
 from cliptrace.cli.search import MediaOption, ProfileOption
 from cliptrace.errors import UsageError
@@ -47,7 +46,7 @@ def monitor(
 ) -> None:
     """Log each airing of a reference in a long recording or a live stream, as JSON Lines.
 
-    Ctrl-C or SIGTERM ends the run with its summary.
+    Ctrl-C, SIGTERM or SIGHUP ends the run with its summary.
 
     \b
     Examples:
@@ -64,8 +63,8 @@ def monitor(
     logging.basicConfig(format="warning: %(message)s")
     # A bar needs a known length, and would be torn by events on the same terminal.
     with_bar = os.path.isfile(source) and not sys.stdout.isatty()  # noqa: PTH113 - never raises
-    with ExitStack() as stack:
-        progress = stack.enter_context(console.progress_bar("Monitoring")) if with_bar else None
+    with ExitStack() as stack, ExitStack() as bar:
+        progress = bar.enter_context(console.progress_bar("Monitoring")) if with_bar else None
         events = Monitor(
             source,
             index,
@@ -75,17 +74,11 @@ def monitor(
             give_up_s=give_up,
             progress=progress,
         )
-
-        def stop(number: int, _: object) -> None:
-            signal.signal(number, signal.SIG_DFL)  # a second one does not wait
-            events.stop()
-
-        for number in signal.SIGINT, signal.SIGTERM:
-            signal.signal(number, stop)
+        stack.enter_context(signals.stopping(events.stop))
         for event in events:
             print(json.dumps(event.record()), flush=True)
             if isinstance(event, Summary):
-                stack.close()
+                bar.close()
                 _show(event)
 
 

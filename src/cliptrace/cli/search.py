@@ -13,6 +13,7 @@ import typer
 from cliptrace.cli import console
 from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption, PathsArgument
 from cliptrace.errors import MediaError, UsageError
+from cliptrace.files.guard import check_outputs
 from cliptrace.formats import MATCH_COLUMNS, clock, counted, describe, match_record
 from cliptrace.index import opened
 from cliptrace.inputs import Outcome
@@ -70,7 +71,8 @@ def search(
     """
     if (index is None) == (not against):
         raise UsageError("give either --index DIR or --against PATH")
-    check_report(report, output)
+    check_report(report)
+    check_outputs([output, report], [*paths, *(against or ())], index)
     settings = asdict(
         Options(
             method=method,
@@ -114,6 +116,9 @@ def search(
                 write_matches(outcomes, format_, file)
         if isinstance(outcomes, list):
             write_matches(outcomes, format_, file)
+        if not tally.counts["searched"]:  # an earlier result is worth more than an empty one
+            console.say(f"Files: {tally}.")
+            raise typer.Exit(1)
         if page:
             from cliptrace.report import write_report
 
@@ -123,16 +128,14 @@ def search(
                     page, matches, library, searched=searched, settings=settings, progress=progress
                 )
     found = f"{counted(copies, 'copy', 'copies')} found" if copies else "No copies found"
-    console.say(f"{found}. Files: {tally}." if tally.counts["searched"] else f"Files: {tally}.")
+    console.say(f"{found}. Files: {tally}.")
     raise typer.Exit(int(tally.failed or bool(added.counts["failed"])))
 
 
-def check_report(report: Path | None, output: Path | None) -> None:
+def check_report(report: Path | None) -> None:
     """Refuse a name that looks like a slip, such as `--report *.mp4`, before it is overwritten."""
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"the name of a report must end in .html, unlike {report}")
-    if report and output and report.resolve() == output.resolve():
-        raise UsageError("--report and --output must be different files")
 
 
 def write_matches(outcomes: Iterable[Outcome], format_: Format, file: IO[str]) -> None:

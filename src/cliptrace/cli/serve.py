@@ -3,14 +3,14 @@
 import re
 import secrets
 import socket
-from contextlib import closing, suppress
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cliptrace.cli import console
+from cliptrace.cli import console, signals
 from cliptrace.cli.console import IndexOption, JobsOption
 from cliptrace.errors import UsageError
 from cliptrace.formats import counted
@@ -70,12 +70,13 @@ def serve(
         name = socket.gethostname() if address in ("0.0.0.0", "::") else host
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}/"
         references = counted(service.index.info().references, "reference")
-        console.say(f"Serving {references} from {index}. Ctrl-C stops.")
-        console.say(f"Data:   {service.data}")
-        console.say(f"Review: {url}{f'#token={needed}' if needed != token else ''}")
-        console.say(f"API:    {url}docs")
-        with suppress(KeyboardInterrupt):
-            create_server(create_app(service, needed)).run([listener])
+        server = create_server(create_app(service, needed))
+        with signals.stopping(lambda: setattr(server, "should_exit", True)):
+            console.say(f"Serving {references} from {index}. Ctrl-C stops.")
+            console.say(f"Data:   {service.data}")
+            console.say(f"Review: {url}{f'#token={needed}' if needed != token else ''}")
+            console.say(f"API:    {url}docs")
+            server.run([listener])
 
 
 def choose_token(host: str, given: str | None) -> str | None:

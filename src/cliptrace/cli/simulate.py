@@ -78,7 +78,7 @@ def simulate(
     """
     from cliptrace.evaluation import simulation
 
-    with console.progress_bar("Making queries") as progress:
+    with console.scratch(), console.progress_bar("Making queries") as progress:
         made = simulation.simulate(
             paths,
             output,

@@ -1,12 +1,28 @@
 """The detection error trade-off as a picture."""
 
+import io
 import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TextIO, cast
 
 from cliptrace.errors import UsageError
 from cliptrace.evaluation.report import Report
+from cliptrace.files.drafts import is_stream, replacing
 from cliptrace.formats import printable
 
 MAX_CURVES = 40
+
+
+def check_plot(path: Path) -> str:
+    """The format to draw in."""
+    if not find_spec("matplotlib"):
+        raise UsageError("plots need Matplotlib: install cliptrace[plot]")
+    if (suffix := path.suffix.lower()) in (".png", ".svg", ".pdf"):
+        return suffix[1:]
+    if is_stream(path):
+        return "png"
+    raise UsageError(f"the name of a plot must end in .png, .svg or .pdf, unlike {path}")
 
 
 def plot_det(report: Report, path: str | os.PathLike[str]) -> None:
@@ -15,10 +31,9 @@ def plot_det(report: Report, path: str | os.PathLike[str]) -> None:
     A dot marks the actual threshold. The axis of false alarms is linear near 0 and logarithmic
     beyond, because the threshold with no false alarm is the one that matters most.
     """
-    try:
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise UsageError("plots need Matplotlib: install cliptrace[plot]") from error
+    format_ = check_plot(Path(path))
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(9, 5.5), layout="constrained")
     axes = figure.subplots()
     shown = report.rows if len(report.rows) <= MAX_CURVES else [report.overall]
@@ -47,7 +62,7 @@ def plot_det(report: Report, path: str | os.PathLike[str]) -> None:
     axes.grid(alpha=0.3)
     labels = [printable(row.transform).replace("$", r"\$") for row in rows]
     figure.legend(lines, labels, loc="outside right upper", fontsize=8, ncols=1 + len(rows) // 28)
-    try:
-        figure.savefig(path, dpi=150)
-    except ValueError as error:
-        raise UsageError(f"cannot write {os.fspath(path)}: {error}") from error
+    image = io.BytesIO()
+    figure.savefig(image, format=format_, dpi=150)
+    with replacing(Path(path)) as file:
+        cast("TextIO", file).buffer.write(image.getvalue())

@@ -19,6 +19,8 @@ from cliptrace.evaluation.simulation.filler import Source, choose
 from cliptrace.evaluation.simulation.render import SIDE, Recipe, ShortError, SilentError
 from cliptrace.evaluation.simulation.sources import MEASURE, survey
 from cliptrace.evaluation.simulation.transforms import TRANSFORMS, media_of, parse
+from cliptrace.files.drafts import replacing, unless_finished
+from cliptrace.files.guard import check_outside
 from cliptrace.index import Progress
 from cliptrace.inputs import Outcome, PathLike, Paths, as_list
 from cliptrace.match import Media
@@ -95,13 +97,16 @@ def simulate(
         shuffled = np.random.default_rng(seed).permutation(len(wanted))
         orders = [_Order(f"q{n:04d}", *wanted[place]) for n, place in enumerate(shuffled)]
         maker.folder.mkdir(parents=True)
-        truth = maker.make(orders, progress)
-    with (out / "truth.csv").open("x", encoding="utf-8", newline="") as file:
-        write_truth(truth, file)
+        # The workers go first, or they would still be writing.
+        with unless_finished([maker.folder]), closing(pool):
+            truth = maker.make(orders, progress)
+            with replacing(out / "truth.csv") as file:
+                write_truth(truth, file)
     return Simulation(truth, problems)
 
 
 def check_empty(folder: Path) -> None:
+    check_outside(folder)
     if folder.exists() and not (folder.is_dir() and next(folder.iterdir(), None) is None):
         raise UsageError(f"{folder} is not a new or empty folder, and nothing is ever overwritten")
 
