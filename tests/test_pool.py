@@ -1,5 +1,6 @@
 """Real worker processes: crashes, hangs, kills, Ctrl-C, and several users of one index."""
 
+import errno
 import os
 import random
 import signal
@@ -13,7 +14,7 @@ from pathlib import Path
 import pytest
 from kit import excerpt, inline_index, names, wait_until
 
-from cliptrace import Index, MediaError, UsageError, pool
+from cliptrace import Index, InstallationError, MediaError, UsageError, pool
 from cliptrace.pool import Pool
 
 JOBS = """
@@ -36,6 +37,14 @@ def hang_in_decoder(path):
 
 def freeze(path):
     os.kill(os.getpid(), signal.SIGSTOP)
+
+def uncompilable(path):
+    import numba
+    numba.njit(lambda: object())()
+
+def no_model(path):
+    from cliptrace.data import shipped
+    shipped("gone")
 
 def work_forever(path, *_):
     open(path + ".started", "w").close()
@@ -77,6 +86,82 @@ def test_a_frozen_worker_is_killed(workers, monkeypatch):
     monkeypatch.setattr(pool, "STALL_S", 0.5)
     with pytest.raises(MediaError, match="no progress"):
         workers.submit("odd_jobs:freeze", "bad.mp4").result()
+
+
+@pytest.mark.parametrize("job", ["odd_jobs:uncompilable", "odd_jobs:no_model", "gone:job"])
+def test_a_fault_that_no_file_has_a_part_in_is_the_installations(workers, job):
+    with pytest.raises(InstallationError, match="No input is at fault"):
+        workers.submit(job, "good.mp4").result()
+
+
+def test_a_worker_that_cannot_start_is_no_fault_of_the_file(workers, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/no/such/python")
+    with pytest.raises(InstallationError, match="cannot start a worker"):
+        workers.submit("odd_jobs:pid", "good.mp4").result()
+
+
+SABOTAGE = {
+    "import": ("import sys; sys.modules['av'] = None", "ModuleNotFoundError"),
+    "start": ("import sys; sys.modules['filelock'] = None", "ModuleNotFoundError"),
+    "keyword": ("import av; av.open = lambda file: None", "TypeError"),
+    "crash": ("import av, os; av.open = lambda *_, **__: os._exit(7)", "exit status 7"),
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "fault"),
+    [*(("search", fault) for fault in SABOTAGE), ("monitor", "import"), ("monitor", "keyword")],
+)
+def test_a_broken_library_stops_a_command_with_one_message(
+    stocked, songs, tmp_path, monkeypatch, command, fault
+):
+    code, cause = SABOTAGE[fault]
+    if fault == "start":  # in workers only
+        code = f"import sys\nif sys.flags.safe_path: {code}"
+    (tmp_path / "sitecustomize.py").write_text(code)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    inputs = songs[: 3 if command == "search" else 1]
+    with start("-m", "cliptrace", command, *inputs, "--index", stocked.path) as process:
+        (line,) = process.communicate()[1].splitlines()
+    assert process.returncode == 1
+    assert line.startswith("error: cliptrace does not work")
+    assert cause in line
+    assert ".wav" not in line
+
+
+def test_a_dead_pipe_as_windows_reports_it():
+    class Dead:
+        def write(self, _):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    with pytest.raises(BrokenPipeError):
+        pool._send(Dead(), "job")
+
+
+FORK = """
+import os, sys, time
+from cliptrace.pool import Pool
+
+pool = Pool(2)
+busy = pool.submit("odd_jobs:work_forever", sys.argv[1])
+while not os.path.exists(sys.argv[1] + ".started"):
+    time.sleep(0.01)
+idle = pool.submit("odd_jobs:pid", "").result()
+if not os.fork():
+    own = pool.submit("odd_jobs:pid", "").result(200)
+    pool.close()
+    sys.exit(own == idle)
+assert os.wait()[1] == 0
+assert pool.submit("odd_jobs:pid", "").result() == idle and not busy.done()
+pool.close()
+"""
+
+
+def test_a_forked_child_has_workers_of_its_own(workers, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with start("-c", FORK, tmp_path / "job") as process:
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 0
 
 
 def test_close_stops_a_running_job(workers, tmp_path):

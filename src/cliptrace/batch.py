@@ -1,11 +1,12 @@
 """Many files through the workers: in order, with one measure of progress, past failures."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from typing import Any
 
-from cliptrace.errors import MediaError
+from cliptrace.errors import MediaError, UsageError
 from cliptrace.files.drafts import is_draft
 from cliptrace.inputs import Input, Outcome
 from cliptrace.pool import OnProgress
@@ -27,6 +28,7 @@ def run(
     """
     items = [item for item in items if not is_draft(item.path)]
     total = sum(item.size for item in items if isinstance(item, Input)) or 1
+    owner = os.getpid()
     running: dict[str, float] = {}
     finished, abandoned = 0, False
     queue: deque[tuple[Input | Outcome, Future[Any] | Outcome]] = deque()
@@ -43,6 +45,8 @@ def run(
 
     def collect() -> Outcome:
         nonlocal finished
+        if os.getpid() != owner:
+            raise UsageError("a batch that was begun before a fork goes on only in the parent")
         item, work = queue.popleft()
         if isinstance(item, Outcome):
             return item
@@ -64,5 +68,5 @@ def run(
     finally:
         abandoned = True
         for _, work in queue:
-            if isinstance(work, Future):
+            if isinstance(work, Future) and os.getpid() == owner:
                 work.cancel()

@@ -4,11 +4,13 @@ The standard pools do not serve: one dead worker fails all their tasks, and star
 re-imports the caller's script.
 """
 
+import errno
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -16,13 +18,16 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from io import BufferedReader
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import IO, Any
+from typing import IO, Any, cast
+from weakref import WeakSet
 
+from cliptrace import installation
 from cliptrace.errors import CliptraceError, MediaError, UsageError
 
 OnProgress = Callable[[float], None]
@@ -30,13 +35,11 @@ _Waiting = tuple[Future[Any], Callable[[], Any]]
 
 BEAT_S = 0.25
 STALL_S = 60
+CHECK_LIMIT_S = 600
+"""A self-check may have to compile the kernels first."""
+CHECK_HOLDS_S = 30
+"""How long the verdict of a self-check stands, so that a run of bad files pays for it once."""
 _STALLED = 86
-_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
-    # Otherwise glibc hands every large array back to the system, and pays again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-}
 
 
 @dataclass(slots=True)
@@ -61,10 +64,15 @@ class Workers(ABC):
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._threads = ThreadPoolExecutor(size)
+        self._closed = False
+        self._start_afresh()
+        _EVERY.add(self)
+
+    def _start_afresh(self) -> None:
+        """Also after a fork, whose child has none of the threads, and must leave their jobs."""
+        self._threads = ThreadPoolExecutor(self.size)
         self._urgent: deque[_Waiting] = deque()
         self._others: deque[_Waiting] = deque()
-        self._closed = False
         self._lock = threading.Lock()
 
     def submit(
@@ -122,13 +130,51 @@ class Workers(ABC):
             raise UsageError("the index was closed")
 
 
+_EVERY: WeakSet[Workers] = WeakSet()
+_STARTING = threading.RLock()
+"""Holds a fork back while a worker's pipes are open but not yet on record."""
+
+
+def _forked() -> None:
+    _STARTING.release()
+    for workers in _EVERY:
+        workers._start_afresh()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_STARTING.acquire, after_in_parent=_STARTING.release, after_in_child=_forked
+    )
+
+
 class Pool(Workers):
     """Processes on this machine, which start when needed and stay until `close`."""
 
     def __init__(self, size: int | None = None) -> None:
-        super().__init__(size or usable_cores())
-        self._idle: list[subprocess.Popen[bytes]] = []
         self._all: set[subprocess.Popen[bytes]] = set()
+        super().__init__(size or usable_cores())
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        for process in self._all:  # the parent's
+            process.returncode = 0  # so that it is never waited for or killed from here
+            for pipe in process.stdin, process.stdout:
+                # Under the buffer, which may be locked or hold half of a message.
+                cast("BufferedReader", pipe).raw.close()
+        self._all = set()
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._checking = threading.Lock()
+        self._verdicts: dict[str, tuple[float, str]] = {}
+
+    def check_installation(self, job: str = "") -> None:
+        """Raise InstallationError unless a new process can load `job` and search made-up files."""
+        with self._checking:
+            until, cause = self._verdicts.get(job, (0.0, ""))
+            if time.monotonic() >= until:
+                cause = self._self_check(job)
+                self._verdicts[job] = time.monotonic() + CHECK_HOLDS_S, cause
+        if cause:
+            raise installation.broken(cause)
 
     def close(self) -> None:
         super().close()
@@ -146,24 +192,50 @@ class Pool(Workers):
                 if (process := self._idle.pop()).poll() is None:
                     return process
                 self._reap(process)
-            search_path = os.pathsep.join(filter(None, sys.path))
-            environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": search_path}
-            command = [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve()"]
-            pipe = subprocess.PIPE
-            # In a group of its own, so that Ctrl-C reaches only the parent, which cleans up.
-            process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, env=environment, process_group=0
-            )
-            self._all.add(process)
-            return process
+            return self._start(__name__, "serve")
+
+    def _start(self, module: str, function: str, *arguments: str) -> "subprocess.Popen[bytes]":
+        with _STARTING:
+            self._all.add(process := installation.start(module, function, *arguments))
+        return process
+
+    def _self_check(self, job: str) -> str:
+        """Why it failed, or nothing."""
+        with ExitStack() as stack:
+            scratch = ""
+            with suppress(OSError):  # with nowhere to write, only the imports are checked
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="cliptrace-"))
+            with self._lock:
+                self._check_open()
+                process = self._start(installation.SELF_CHECK, "check", scratch, job)
+            stack.callback(self._reap, process)
+            stack.callback(process.kill)
+            try:
+                said = process.communicate(timeout=CHECK_LIMIT_S)[0]
+            except subprocess.TimeoutExpired:
+                return f"a self-check did not end in {CHECK_LIMIT_S} s"
+        self._check_open()
+        if not process.returncode:
+            return ""
+        return said.decode(errors="replace") or f"a self-check died: {_ending(process.returncode)}"
 
     def run(self, job: str, path: str, args: tuple[Any, ...], progress: OnProgress | None) -> Any:
+        try:
+            return self._run(job, path, args, progress)
+        except _UnexplainedError as error:
+            self.check_installation(job)
+            failure = MediaError(path, error.args[0])
+            for note in error.args[1:]:
+                failure.add_note(note)
+            raise failure from None
+
+    def _run(self, job: str, path: str, args: tuple[Any, ...], progress: OnProgress | None) -> Any:
         process = self._take()
         assert process.stdin
         assert process.stdout
         watchdog = _Watchdog(process)
         try:
-            _send(process.stdin, (job, path, args))
+            _send(process.stdin, (job, path, pickle.dumps(args)))
             while (reply := pickle.load(process.stdout))[0] == "progress":
                 watchdog.silent_s = 0.0
                 if progress:
@@ -172,9 +244,9 @@ class Pool(Workers):
             status = self._reap(process)
             self._check_open()
             if status == _STALLED or watchdog.silent_s > STALL_S:
-                raise MediaError(path, f"decoding made no progress for {STALL_S} s") from None
-            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise MediaError(path, f"the process that was reading it died ({how})") from None
+                raise _UnexplainedError(f"decoding made no progress for {STALL_S} s") from None
+            cause = f"the process that was reading it died ({_ending(status)})"
+            raise _UnexplainedError(cause) from None
         except BaseException:
             process.kill()
             self._reap(process)
@@ -187,9 +259,17 @@ class Pool(Workers):
         return reply[1]
 
     def _reap(self, process: "subprocess.Popen[bytes]") -> int:
-        with suppress(BrokenPipeError), process:  # closes the pipes and waits
+        with suppress(OSError), process:  # closes the pipes, which may be dead, and waits
             self._all.discard(process)
         return process.wait()
+
+
+class _UnexplainedError(Exception):
+    """A failure that may be the file's or the installation's: its cause, and any traceback."""
+
+
+def _ending(status: int) -> str | None:
+    return signal.strsignal(-status) if status < 0 else f"exit status {status}"
 
 
 class _Watchdog:
@@ -209,8 +289,13 @@ class _Watchdog:
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
-    pipe.write(pickle.dumps(message))
-    pipe.flush()
+    try:
+        pipe.write(pickle.dumps(message))
+        pipe.flush()
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # Windows' word for a pipe that nobody reads
+            raise BrokenPipeError from error
+        raise
 
 
 def serve() -> None:
@@ -243,12 +328,12 @@ def serve() -> None:
         PULSE.share = 0.0
         outcome: tuple[str, object]
         try:
-            outcome = "result", resolve_name(job)(path, *args)
+            outcome = "result", resolve_name(job)(path, *pickle.loads(args))
         except CliptraceError as error:
             outcome = "error", error
         except Exception as error:
-            failure = MediaError(path, f"unexpected {type(error).__name__}: {error}")
-            failure.add_note(traceback.format_exc())
-            outcome = "error", failure
+            cause = f"unexpected {type(error).__name__}: {error}"
+            failure = _UnexplainedError(cause, traceback.format_exc())
+            outcome = "error", installation.evident_fault(error) or failure
         PULSE.share = PULSE.waited_s = None
         reply(*outcome)

@@ -1,6 +1,7 @@
 """The command line: parse, call the library, show. Commands import heavy modules when run."""
 
 import sys
+from contextlib import closing
 
 import typer
 
@@ -21,6 +22,8 @@ from cliptrace.cli import (
 from cliptrace.cli.console import complain
 from cliptrace.errors import CliptraceError, UsageError
 from cliptrace.files.streams import standard_streams
+from cliptrace.installation import evident_fault
+from cliptrace.pool import Pool
 
 app = typer.Typer(
     help="Find copies in audio and video: which seconds came from which reference.",
@@ -49,11 +52,25 @@ app.command()(simulate.simulate)
 app.command()(demo.demo)
 
 
+def _run() -> None:
+    try:
+        app(prog_name="cliptrace")
+    except CliptraceError:
+        raise
+    except Exception as error:
+        if fault := evident_fault(error):
+            raise fault from error
+        if not isinstance(error, OSError):
+            with closing(Pool(1)) as pool:
+                pool.check_installation()
+        raise
+
+
 def main() -> None:
     with signals.unwinding():
         try:
             with standard_streams():
-                app(prog_name="cliptrace")
+                _run()
         except (CliptraceError, OSError) as error:
             complain("error", str(error))
             sys.exit(2 if isinstance(error, UsageError) else 1)
