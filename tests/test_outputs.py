@@ -132,10 +132,10 @@ def test_a_draft_is_no_input(run):
     assert (status, err) == (0, "1 copy found. Files: 1 searched.\n")
 
 
-@pytest.mark.parametrize("call", [call for call in WRITERS if "vsc" not in call])
+@pytest.mark.parametrize("call", WRITERS)
 def test_a_full_disk_is_told_with_the_name(run, call):
     Path(name := named_for(call, "full")).symlink_to("/dev/full")
-    status, _, err = run(f"{call.replace('duplicates in', 'duplicates in --format csv')} {name}")
+    status, _, err = run(f"{call} {name} --format csv")
     assert status == 1
     assert err.endswith(f"error: cannot write {name}: No space left on device\n")
 

@@ -15,6 +15,7 @@ from cliptrace.evaluation import (
     Run,
     TableError,
     Truth,
+    VscExport,
     evaluate,
     read_run,
     read_truth,
@@ -158,6 +159,20 @@ def test_written_ids_stay_text_and_still_match(saved):
     assert evaluate(read_truth(saved(text)), Run(truth.copies)).overall.misses == 0
 
 
+def test_vsc_ids_that_fit_stay_and_none_is_given_twice():
+    truth = Truth([COPY._replace(query="Q100", reference=name) for name in ("film", "R0", "12")])
+    run = Run([COPY._replace(query="Query", reference=name) for name in ("R1", "a", "film")])
+    export = VscExport(truth, run)
+    assert export.queries == {"Q100": "Q100", "Query": "Q000000"}
+    of_truth = {"R0": "R0", "12": "R000012", "film": "R000001"}
+    assert VscExport(truth, Run([])).references == of_truth
+    assert export.references == of_truth | {"R1": "R000002", "a": "R000003"}
+
+
+def test_rows_of_a_query_may_spell_its_transform_differently(saved):
+    assert read_truth(saved(PLAIN + "q1,t1,1800,r,1,2,3,4\n")).queries == TRUTH.queries
+
+
 ids = st.text('aé%20 ,;"', max_size=5).map("x{}x".format)
 times = st.integers(0, 10**6).map(lambda n: n / 8)
 
@@ -204,11 +219,16 @@ def test_the_command_scores_converts_and_plots(saved, tmp_path):
     run, vsc, plot = tmp_path / "run.txt", tmp_path / "vsc.csv", tmp_path / "det.svg"
     outputs = "--write-run", run, "--write-vsc", vsc, "--plot", plot
     done = cliptrace("evaluate", saved(PLAIN), matches, "--format", "json", *outputs)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, "warning" in done.stderr) == (0, False)
     overall = json.loads(done.stdout)[-1]
     assert (overall["nofa_actual"], overall["nofa_threshold"], overall["micro_ap"]) == (0, 40, 1)
     assert "V 40.0\n" in run.read_text("utf-8")
-    assert vsc.read_text("utf-8").splitlines()[1] == "q1,café,2.5,12.125,1200.0,1210.5,40.0"
+    row = "Q000000,R000000,2.5,12.125,1200.0,1210.5"
+    assert vsc.read_text("utf-8").splitlines()[1] == f"{row},40.0"
+    truth, ids = (tmp_path / f"vsc.vsc-{part}.csv" for part in ("truth", "ids"))
+    assert truth.read_text() == f"query_id,ref_id,query_start,query_end,ref_start,ref_end\n{row}\n"
+    assert ids.read_text("utf-8") == "vsc_id,original_id\nQ000000,q1\nQ000001,q2\nR000000,café\n"
+    assert evaluate(read_truth(truth), read_run(vsc)).overall.micro_ap == 1
     assert "Share of copies missed" in plot.read_text("utf-8")
     table = cliptrace("evaluate", saved(PLAIN), run, "--threshold", 1, "--errors").stdout
     assert "2000.000 / 0.000" in table

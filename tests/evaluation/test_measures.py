@@ -1,4 +1,6 @@
 import math
+import random
+from itertools import pairwise, product
 from statistics import fmean
 
 import pytest
@@ -74,6 +76,58 @@ def test_the_best_score_takes_the_copy():
     assert evaluate(hour_of(copy()), run).overall.f1 == pytest.approx(1 / 3)
 
 
+def test_a_result_gives_way_so_that_both_copies_are_hit():
+    truth = hour_of(copy(source=(0, 10)), copy(at=(20, 30)))
+    run = Run([copy(source=(8, 28), score=0.9), copy(source=(28, 30), score=0.8)])
+    figures = evaluate(truth, run).overall
+    assert (figures.misses, figures.false_alarms) == (0, 0)
+    assert figures.curve.f1_sums == pytest.approx([0, 16 / 30, 4 / 30 + 4 / 12])
+
+
+def best_pairing(copies, results):
+    """Tries them all. Returns the number of hits and the sum of their F1."""
+
+    def worth(choice):
+        hits = [(r, c) for r, c in zip(results, choice, strict=True) if c]
+        spans = [(r.reference_span, c.reference_span) for r, c in hits]
+        f1 = sum(2 * a.overlap(b) / (a.seconds + b.seconds) for a, b in spans)
+        valid = len({c for _, c in hits}) == len(hits)
+        return valid, len(hits), sum(r.score for r, _ in hits), f1
+
+    options = (
+        [None, *(c for c in copies if c.reference_span.overlap(r.reference_span) > 0)]
+        for r in results
+    )
+    return max(map(worth, product(*options)))[1::2]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_every_threshold_has_the_best_pairing(seed):
+    rng = random.Random(seed)
+    true, found = (pairwise(sorted(rng.sample(range(40), rng.randint(2, 7)))) for _ in range(2))
+    copies = [copy(source=span) for span in true]
+    results = [copy(source=s, score=rng.randint(-1, 2), weak=rng.random() < 0.3) for s in found]
+    figures = evaluate(hour_of(*copies), Run(results)).overall
+    curve = figures.curve
+    for place, threshold in enumerate(curve.thresholds):
+        hits, f1 = best_pairing(copies, taken := [r for r in results if r.score >= threshold])
+        assert curve.misses[place] == len(copies) - hits
+        assert curve.false_alarms[place] == len(taken) - hits
+        assert curve.f1_sums[place] == pytest.approx(f1)
+    hits, f1 = best_pairing(copies, [r for r in results if not r.weak])
+    assert (figures.misses, (figures.f1 or 0) * hits) == (len(copies) - hits, pytest.approx(f1))
+
+
+def test_transforms_ignore_case_and_leave_the_total_its_name():
+    queries = {n: Query(t, 60) for n, t in zip("abcd", ["Crop", "crop", "all", "ALL"], strict=True)}
+    rows = evaluate(Truth([], queries), Run([])).rows
+    assert [(row.transform, row.queries) for row in rows] == [
+        ("all (transform)", 2),
+        ("Crop", 2),
+        ("all", 4),
+    ]
+
+
 def test_a_jingle_that_is_played_twice_is_found_twice():
     twice = [copy(), copy(at=(50, 60))]
     assert evaluate(hour_of(*twice), Run(twice)).overall.misses == 0
@@ -124,6 +178,14 @@ def test_queries_that_the_truth_lacks():
 )
 def test_paths_meet_stems(name, known, meant):
     assert resolve([name], known).get(name) == meant
+
+
+@pytest.mark.parametrize("typed", ["News", "news.", "\uff4eews", "news\0", "\x1b[32mnews\x1b[0m"])
+def test_ids_that_differ_only_as_typing_does_are_pointed_out(typed):
+    truth = hour_of(copy(reference="r"), copy(reference=typed))
+    report = evaluate(truth, Run([copy(), copy(reference="/media/news.mp4")]))
+    assert (report.overall.misses, report.overall.false_alarms) == (1, 1)
+    assert f"{typed!r} and '/media/news.mp4' count as two files" in report.notes[0]
 
 
 def test_an_ambiguous_id_is_refused():

@@ -1,5 +1,6 @@
 """The evaluate command."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Literal
 
@@ -9,12 +10,13 @@ from cliptrace.cli import console
 from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption
 from cliptrace.cli.search import MediaOption, ProfileOption
 from cliptrace.errors import UsageError
+from cliptrace.files.drafts import is_stream
 from cliptrace.files.guard import check_outputs
 from cliptrace.formats import clock
 from cliptrace.index import Index
 
 if TYPE_CHECKING:
-    from cliptrace.evaluation import Query, Report
+    from cliptrace.evaluation import Query, Report, VscExport
 
 
 def evaluate(
@@ -68,7 +70,10 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Save the results as a TRECVID run file.")
     ] = None,
     write_vsc: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the results as VSC2022 CSV.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Save the results for VSC2022, with truth and ids beside."
+        ),
     ] = None,
     format_: FormatOption = Format.table,
     output: OutputOption = None,
@@ -94,7 +99,8 @@ def evaluate(
     if plot:
         check_plot(plot)
     searched = (queries or [str(truth.with_name("queries"))]) if index else []
-    check_outputs([output, write_run, write_vsc, plot], [truth, results, *searched], index)
+    vsc_files = _vsc_files(write_vsc) if write_vsc else []
+    check_outputs([output, write_run, *vsc_files, plot], [truth, results, *searched], index)
     known = evaluation.read_truth(truth)
     tally = console.Tally()
     if results:
@@ -132,16 +138,31 @@ def evaluate(
         else:
             records = [row.record() for row in report.rows]
             console.write_records(records, list(records[0]), format_, file)
-    for path, write in (
-        (write_run, evaluation.write_run_file),
-        (write_vsc, evaluation.write_results),
-    ):
-        if path:
-            with console.opened(path) as file:
-                write(report.run, file)
+    if write_run:
+        with console.opened(write_run) as file:
+            evaluation.write_run_file(report.run, file)
+    if write_vsc:
+        _write_vsc(evaluation.VscExport(known, report.run), vsc_files)
     if plot:
         evaluation.plot_det(report, plot)
     raise typer.Exit(int(bool(tally.counts["failed"])))
+
+
+def _vsc_files(results: Path) -> list[Path]:
+    """The results, the truth and the ids. A pipe has no place beside it for the last two."""
+    parts = () if is_stream(results) else ("truth", "ids")
+    return [results, *(results.parent / f"{results.stem}.vsc-{part}.csv" for part in parts)]
+
+
+def _write_vsc(export: "VscExport", paths: list[Path]) -> None:
+    writers = export.write_results, export.write_truth, export.write_ids
+    with ExitStack() as stack:  # they belong together, so none is replaced before all are written
+        for path, write in zip(paths, writers, strict=False):
+            write(stack.enter_context(console.opened(path)))
+    if paths[1:]:
+        console.say(f"The truth for VSC2022 is in {paths[1]}, and its ids are in {paths[2]}.")
+    else:
+        console.complain("warning", "name a file for --write-vsc to get its truth and ids too")
 
 
 def _write_tables(report: "Report", year: str, file: IO[str]) -> None:

@@ -6,6 +6,7 @@ from cliptrace.evaluation.records import Copy, Query, Run, Truth
 from cliptrace.evaluation.report import Figures, Report, evaluate
 from cliptrace.evaluation.runfile import write_run_file
 from cliptrace.evaluation.tables import TableError
+from cliptrace.evaluation.vsc import VscExport
 
 __all__ = [
     "Copy",
@@ -15,6 +16,7 @@ __all__ = [
     "Run",
     "TableError",
     "Truth",
+    "VscExport",
     "evaluate",
     "plot_det",
     "read_run",

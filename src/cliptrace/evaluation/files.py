@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from typing import IO
 
-from cliptrace.evaluation.records import Copy, Query, Run, Truth
+from cliptrace.evaluation.records import Copy, Query, Run, Truth, folded
 from cliptrace.evaluation.runfile import is_run_file, parse_run_file
 from cliptrace.evaluation.tables import Numbers, Table, TableError, read_lines
 from cliptrace.formats import MATCH_COLUMNS, write_csv
@@ -69,7 +69,7 @@ def read_run(path: str | os.PathLike[str]) -> Run:
 def write_truth(truth: Truth, file: IO[str]) -> None:
     cells = defaultdict(list)
     for copy in truth.copies:
-        cells[copy.query].append(_cells(copy))
+        cells[copy.query].append(cells_of(copy))
     rows = (
         (*row, *truth.queries.get(name, Query()))
         for name in dict.fromkeys([*truth.queries, *cells])
@@ -79,12 +79,12 @@ def write_truth(truth: Truth, file: IO[str]) -> None:
 
 
 def write_results(run: Run, file: IO[str]) -> None:
-    """VSC2022's CSV. It has no threshold, so weak results are rows like the others."""
-    rows = ((*_cells(result), result.score) for result in run.results)
+    """VSC2022's columns, with the ids as they are. Weak results are rows like the others."""
+    rows = ((*cells_of(result), result.score) for result in run.results)
     write_csv((dict(zip(RESULT_COLUMNS, row, strict=True)) for row in rows), RESULT_COLUMNS, file)
 
 
-def _cells(copy: Copy) -> tuple[object, ...]:
+def cells_of(copy: Copy) -> tuple[object, ...]:
     times = (round(time, 3) for time in (*copy.query_span, *copy.reference_span))
     return copy.query, copy.reference, *times
 
@@ -102,6 +102,8 @@ def _spans(numbers: Numbers, row: list[str], *, empty: bool) -> tuple[Span, Span
 
 def _merged(name: str, old: Query, new: Query) -> Query:
     """Later rows of a query may leave out what the first one says, but not contradict it."""
+    if folded(new.transform) == folded(old.transform):
+        new = new._replace(transform=old.transform)
     for column, before, now in zip(Query._fields, old, new, strict=True):
         if before and now and before != now:
             raise ValueError(f"{column} of {name} is {now!r} here and {before!r} further up")

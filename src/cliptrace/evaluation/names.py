@@ -1,15 +1,19 @@
 """Which id of the truth a detector's id means: one side often has paths and the other stems."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from cliptrace.errors import UsageError
+from cliptrace.evaluation.records import folded
 from cliptrace.formats import printable
 from cliptrace.inputs import MEDIA_SUFFIXES
 
 _SUFFIXES = MEDIA_SUFFIXES | {".gif", ".ivf", ".nut"}
+# Terminal colours, control characters and spaces of no width.
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\0-\x1f\u200b\ufeff]")
 
 _Fit: TypeAlias = tuple[tuple[int, bool, bool, bool], str]
 """How close an id is, and the id."""
@@ -59,6 +63,23 @@ def resolve(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
         for meant, claimants in claims.items()
         if meant not in exact
     }
+
+
+def lookalikes(names: Iterable[str], known: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Ids that differ from a `known` one only as typing does. They may still be two files."""
+
+    def stems(ids: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+        for id_ in dict.fromkeys(ids):
+            stem = _split(id_).stem
+            yield folded(_split(_UNSEEN.sub("", id_)).stem), stem, id_
+
+    first: dict[str, tuple[str, str]] = {}
+    for ours, ids in (True, known), (False, names):
+        for key, stem, id_ in stems(ids):
+            if ours:
+                first.setdefault(key, (stem, id_))
+            if key in first and first[key][0] != stem:
+                yield first[key][1], id_
 
 
 def _closest(fits: list[_Fit], name: str, where: str) -> _Fit:

@@ -1,5 +1,6 @@
 """What is true of a set of queries, and what a detector said about them."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -26,6 +27,11 @@ class Query(NamedTuple):
 
     transform: str = ""
     seconds: float | None = None
+
+
+def folded(name: str) -> str:
+    """The same for every way to type a name, such as `Crop` and `crop`."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".") or name
 
 
 @dataclass(frozen=True, slots=True)

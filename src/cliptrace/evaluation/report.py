@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
@@ -13,8 +13,8 @@ import numpy as np
 from cliptrace.arrays import Doubles
 from cliptrace.errors import UsageError
 from cliptrace.evaluation import trecvid
-from cliptrace.evaluation.names import resolve
-from cliptrace.evaluation.records import Copy, Query, Run, Truth
+from cliptrace.evaluation.names import lookalikes, resolve
+from cliptrace.evaluation.records import Copy, Query, Run, Truth, folded
 from cliptrace.evaluation.segments import Pair, micro_ap
 from cliptrace.evaluation.trecvid import DISCARDED, FALSE_ALARM, Curve, Year
 from cliptrace.formats import Record
@@ -132,9 +132,11 @@ def evaluate(
     everything = _Group()
     by_transform: defaultdict[str, _Group] = defaultdict(_Group)
     groups: dict[str, tuple[_Group, ...]] = {}
+    spellings: dict[str, str] = {}
     lengths = dict(run.query_s)
     for name in dict.fromkeys([*truth.queries, *(query for query, _ in pairs), *run.processing_s]):
         transform, seconds = truth.queries.get(name, _UNLISTED)
+        transform = spellings.setdefault(folded(transform), transform)
         groups[name] = (everything, by_transform[transform]) if transform else (everything,)
         for group in groups[name]:
             group.queries.append(name)
@@ -153,7 +155,7 @@ def evaluate(
             group.n_copies += len(copies)
             group.true_seconds.append(true_seconds)
             group.vcsl.append(vcsl)
-    table = np.array(measures, np.float64).reshape(-1, 7)
+    table = np.array(measures, np.float64).reshape(-1, 9)
 
     def figures(name: str, group: _Group) -> Figures:
         known = all(query in lengths for query in group.queries)
@@ -179,7 +181,10 @@ def evaluate(
             "of a copy, or at another place in the reference, as with loops and still scenes"
         )
     return Report(
-        {name: figures(name, by_transform[name]) for name in sorted(by_transform, key=_natural)},
+        {
+            name: figures(_label(name, spellings), by_transform[name])
+            for name in sorted(by_transform, key=_natural)
+        },
         figures(ALL, everything),
         run,
         missed,
@@ -188,22 +193,31 @@ def evaluate(
     )
 
 
+def _label(transform: str, keys: Collection[str]) -> str:
+    """Only the total is called `all`."""
+    if folded(transform) == ALL:
+        while folded(transform) in keys:
+            transform += " (transform)"
+    return transform
+
+
 def _measure(
     copies: list[Copy], results: list[Copy]
 ) -> tuple[list[tuple[float, ...]], list[Copy], tuple[float, float], _PrecisionRecall]:
     """One query and reference: a row per result, the misses, the true seconds, VCSL's figures.
 
-    A row is the score, whether it is weak, TRECVID's verdict and the four gains of micro-AP.
+    A row is the score, whether it is weak, TRECVID's verdict, the two gains of its sweep and the
+    four of micro-AP.
     """
     if not copies and len(results) == 1:  # most pairs of a large run
         _, _, here, there, score, weak = results[0]
-        row = score, weak, FALSE_ALARM, here.seconds, 0.0, there.seconds, 0.0
+        row = score, weak, FALSE_ALARM, 0.0, 0.0, here.seconds, 0.0, there.seconds, 0.0
         return [row], [], (0.0, 0.0), (None if weak else 0.0, None)
     pair = Pair(copies, results)
-    verdicts, missed = trecvid.judge(copies, results)
+    verdicts, missed, swept = trecvid.judge(copies, results)
     rows = [
-        (result.score, result.weak, verdict, *gains)
-        for result, verdict, gains in zip(results, verdicts, pair.gains(), strict=True)
+        (result.score, result.weak, verdicts[place], *swept.get(place, (0, 0.0)), *gains)
+        for place, (result, gains) in enumerate(zip(results, pair.gains(), strict=True))
     ]
     return rows, missed, pair.true_seconds(), pair.precision_recall()
 
@@ -221,7 +235,7 @@ def _figures(
     firm = verdicts[weak == 0]
     hits = firm[firm > 0]
     misses, false_alarms = group.n_copies - len(hits), int((firm == FALSE_ALARM).sum())
-    curve = trecvid.sweep(group.n_copies, scores, verdicts)
+    curve = trecvid.sweep(group.n_copies, scores, verdicts, rows[:, 3:5])
 
     def cost(profile: Profile) -> Cost | None:
         if not (hours and group.n_copies):
@@ -251,7 +265,7 @@ def _figures(
         cost("nofa"),
         cost("balanced"),
         processing_s,
-        micro_ap(scores, rows[:, 3:], true_seconds.tolist()) if true_seconds.all() else None,
+        micro_ap(scores, rows[:, 5:], true_seconds.tolist()) if true_seconds.all() else None,
         precision,
         recall,
         None if recall is None else harmonic,
@@ -261,8 +275,10 @@ def _figures(
 
 def _in_truth_ids(truth: Truth, run: Run, threshold: float | None, notes: list[str]) -> Run:
     named = dict.fromkeys([*(result.query for result in run.results), *run.processing_s])
-    queries = resolve(named, [*truth.queries, *(copy.query for copy in truth.copies)])
-    references = resolve((r.reference for r in run.results), (c.reference for c in truth.copies))
+    true_queries = [*truth.queries, *(copy.query for copy in truth.copies)]
+    true_references = [copy.reference for copy in truth.copies]
+    queries = resolve(named, true_queries)
+    references = resolve((r.reference for r in run.results), true_references)
     strangers = [name for name in named if name not in queries]
     if not truth.queries:
         if strangers and not queries:
@@ -283,6 +299,13 @@ def _in_truth_ids(truth: Truth, run: Run, threshold: float | None, notes: list[s
             f"no result names a reference of the truth: one has ids such as "
             f"{truth.copies[0].reference}, the other such as {run.results[0].reference}"
         )
+    unknown = (r.reference for r in run.results if r.reference not in references)
+    for unresolved, known in (strangers, true_queries), (unknown, true_references):
+        if alike := next(lookalikes(unresolved, known), None):
+            notes.append(
+                f"{alike[0]!r} and {alike[1]!r} count as two files; if they are one, "
+                "spell them the same"
+            )
     results = [
         Copy(
             queries[r.query],
@@ -309,4 +332,5 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 def _natural(name: str) -> list[str]:
     """Sorts T2 before T10."""
+    name = folded(name)
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cliptrace.arrays import Doubles, Ints
+from cliptrace.evaluation import pairing
 from cliptrace.evaluation.intervals import crowded, overlapping
 from cliptrace.evaluation.records import Copy
 from cliptrace.match import Span
@@ -33,12 +34,18 @@ def false_alarm_cost(
     return FALSE_ALARM_COST[profile] / TARGET_RATE[year] / exposure
 
 
-def judge(copies: Sequence[Copy], results: Sequence[Copy]) -> tuple[list[float], list[Copy]]:
-    """Assign the results of one query and reference to its true copies, best score first.
+class Judgement(NamedTuple):
+    """What became of the results of one query and reference."""
 
-    Returns each result's F1, FALSE_ALARM or DISCARDED, and the copies that only a weak result
-    or none has found.
-    """
+    verdicts: list[float]
+    """At the actual threshold: each result's F1, FALSE_ALARM or DISCARDED."""
+    missed: list[Copy]
+    gains: dict[int, tuple[int, float]]
+    """For the sweep: the hits and the F1 that a result adds, where it can add any."""
+
+
+def judge(copies: Sequence[Copy], results: Sequence[Copy]) -> Judgement:
+    """Pair the results of one query and reference with its true copies."""
     # TRECVID never repeats a part of the reference in a query. Where the truth does, the place in
     # the query is what tells copies apart.
     repeats = len(copies) > 1 and bool(crowded([copy.reference_span for copy in copies]))
@@ -53,20 +60,18 @@ def judge(copies: Sequence[Copy], results: Sequence[Copy]) -> tuple[list[float],
         for place in weak | {firm[i] for i in crowded([found[place] for place in firm])}:
             verdicts[place] = DISCARDED
     if not (copies and results):
-        return verdicts, list(copies)
+        return Judgement(verdicts, list(copies), {})
     kept = [Span(0, 0) if v == DISCARDED else span for v, span in zip(verdicts, found, strict=True)]
-    offers = defaultdict(list)
+    offers: defaultdict[int, dict[int, float]] = defaultdict(dict)
     for copy, place in overlapping(true, kept):
         if f1 := _f1(copies[copy].reference_span, results[place].reference_span):
-            offers[place].append((f1, copy))
-    taken: dict[int, Copy] = {}
-    for place in sorted(
-        offers, key=lambda i: (results[i].weak, -results[i].score, -max(offers[i])[0])
-    ):
-        if free := [offer for offer in offers[place] if offer[1] not in taken]:
-            verdicts[place], copy = max(free)
-            taken[copy] = results[place]
-    return verdicts, [c for i, c in enumerate(copies) if i not in taken or taken[i].weak]
+            offers[place][copy] = f1
+    scores = [result.score for result in results]
+    paired = pairing.pair({i: offers[i] for i in offers if not results[i].weak}, scores)
+    for place, copy in paired.items():
+        verdicts[place] = offers[place][copy]
+    missed = sorted(set(range(len(copies))).difference(paired.values()))
+    return Judgement(verdicts, [copies[i] for i in missed], pairing.gains(offers, scores))
 
 
 def _f1(true: Span, found: Span) -> float:
@@ -84,14 +89,17 @@ class Curve:
     f1_sums: Doubles
 
 
-def sweep(n_copies: int, scores: Doubles, verdicts: Doubles) -> Curve:
-    """From results in order of falling score. A threshold accepts the scores that reach it."""
+def sweep(n_copies: int, scores: Doubles, verdicts: Doubles, gains: Doubles) -> Curve:
+    """From results in order of falling score, with their gains in shape (n, 2).
+
+    A threshold accepts the scores that reach it.
+    """
     last = last_of_ties(scores)
-    hits, false_alarms, f1_sums = (
+    hits, kept, f1_sums = (
         np.append(0, np.cumsum(values)[last])
-        for values in (verdicts > 0, verdicts == FALSE_ALARM, np.maximum(verdicts, 0))
+        for values in (gains[:, 0].astype(np.int64), verdicts != DISCARDED, gains[:, 1])
     )
-    return Curve(np.append(math.inf, scores[last]), n_copies - hits, false_alarms, f1_sums)
+    return Curve(np.append(math.inf, scores[last]), n_copies - hits, kept - hits, f1_sums)
 
 
 def last_of_ties(scores: Doubles) -> Ints:

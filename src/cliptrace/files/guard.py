@@ -23,7 +23,7 @@ _RESULT = re.compile(
     "|".join(
         (
             r"query_id,ref_id,query_start,query_end,ref_start,ref_end,score\b",
-            r"transform,queries,|vsc_id,id\s|query_id,[a-z_,]+\s+Q\d+,R\d+,",
+            r"transform,queries,|vsc_id,original_id\s|query_id,[a-z_,]+\s+Q\d+,R\d+,",
             r'\[\s*(\]\s*\Z|\{"(query_id|transform)")',
             r"Query +At +Reference|Group +Role +File|File +Shares +With|TRECVID \d+\. NDCR",
             r"I \S+\s+P (NOFA|BALANCED)\s",
@@ -87,6 +87,8 @@ def _objection(path: Path, target: Path, sources: Collection[str], index: Path |
             names = {absolute(path), str(target)}
             if any(names.intersection(reference.paths) for reference in catalog.references()):
                 return "it is a reference of the index"
+    if not os.access(target.parent, os.W_OK):
+        return "its folder is read-only"
     if not target.exists():
         return ""
     if not os.access(target, os.W_OK):
