@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from os import PathLike, fspath
 
 
+class IncompleteWarning(UserWarning):
+    """A search met a limit, so that there may be more matches than it returns."""
+
+
 class CliptraceError(Exception):
     """An expected failure, with a message meant for the user."""
 
@@ -49,6 +53,10 @@ class MediaError(CliptraceError):
 
 class NotMediaError(MediaError):
     """The input is not recognisable as audio or video."""
+
+
+class IncomparableError(MediaError):
+    """The input has neither sound nor picture that this search could compare."""
 
 
 class IndivisibleError(MediaError):

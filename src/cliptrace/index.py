@@ -6,6 +6,7 @@ import math
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -16,7 +17,7 @@ from typing import Any, Self, TypeAlias
 from cliptrace import batch, forks, labels
 from cliptrace import methods as registry
 from cliptrace.duplicates import Duplicates, organise
-from cliptrace.errors import BatchError, MediaError, StoreError, UsageError
+from cliptrace.errors import BatchError, IncompleteWarning, MediaError, StoreError, UsageError
 from cliptrace.inputs import Input, Outcome, PathLike, Paths, Status, absolute, as_list, find
 from cliptrace.match import Match
 from cliptrace.options import Options, Profile
@@ -149,6 +150,8 @@ class Index:
         """
         outcomes = list(self.search_each(paths, **options))
         matches = [match for outcome in outcomes for match in outcome.matches]
+        for outcome in (outcome for outcome in outcomes if outcome.incomplete):
+            warnings.warn(f"{outcome.path}: {outcome.incomplete}", IncompleteWarning, stacklevel=2)
         _raise_failures(outcomes, matches)
         return matches
 
@@ -157,7 +160,7 @@ class Index:
     ) -> Iterator[Outcome]:
         """Like `search`, but yields an outcome per file, in order, as it becomes ready."""
         settings = Options(**options)
-        registry.check(settings.method)
+        registry.check_options(settings)
         self._catalog()
 
         def start(item: Input, report: OnProgress) -> Future[Any]:

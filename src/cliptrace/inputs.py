@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from cliptrace.errors import MediaError, NotMediaError
+from cliptrace.errors import IncomparableError, MediaError, NotMediaError
 from cliptrace.match import Match
 from cliptrace.media.info import MediaInfo
 from cliptrace.store.catalog import NAME, Reference
@@ -44,6 +44,13 @@ class Outcome:
     matches: tuple[Match, ...] = ()
     seconds: float = 0.0
     """How long the search of this file took."""
+    incomplete: str = ""
+    """Why there may be more matches than these, if a limit was met."""
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What of the file could not be read, and whether matches may be missing."""
+        return *(self.info.damage if self.info else ()), *filter(None, [self.incomplete])
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +68,8 @@ class Input:
         expected = path.suffix.lower() in MEDIA_SUFFIXES and not path.name.startswith("._")
         if isinstance(error, NotMediaError) and not (self.named or expected):
             return Outcome(self.path, "skipped", "not audio or video")
+        if isinstance(error, IncomparableError) and not self.named:
+            return Outcome(self.path, "skipped", error.cause)
         return Outcome(self.path, "failed", error.cause)
 
 

@@ -27,6 +27,9 @@ class Extractor(Protocol):
 class Scanner(Protocol):
     """Searches one track of a query, block by block."""
 
+    capped: bool
+    """Whether so many references matched at one moment that some may have been left out."""
+
     def push(self, block: Any) -> None: ...
 
     def finish(self) -> list[Hit]:

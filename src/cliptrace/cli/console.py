@@ -73,11 +73,11 @@ class Tally:
 
     def watch(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
         for outcome in outcomes:
-            self.counts[outcome.status] += 1
+            self.counts["incomplete" if outcome.incomplete else outcome.status] += 1
             if outcome.reason:
                 label = "error" if outcome.status == "failed" else "skipped"
                 complain(label, f"{outcome.path}: {outcome.reason}")
-            for note in outcome.info.damage if outcome.info else ():
+            for note in outcome.caveats:
                 complain("warning", f"{outcome.path}: {note}")
             yield outcome
 

@@ -18,7 +18,7 @@ from cliptrace.formats import MATCH_COLUMNS, clock, counted, describe, match_rec
 from cliptrace.index import opened
 from cliptrace.inputs import Outcome
 from cliptrace.match import Medium, Span
-from cliptrace.methods import METHODS
+from cliptrace.methods import METHODS, check_options
 from cliptrace.options import Device, Fusion, Options, Profile
 
 MediaOption = Annotated[Medium | None, typer.Option(help="Search only sound or only picture.")]
@@ -73,17 +73,17 @@ def search(
         raise UsageError("give either --index DIR or --against PATH")
     check_report(report)
     check_outputs([output, report], [*paths, *(against or ())], index)
-    settings = asdict(
-        Options(
-            method=method,
-            media=media,
-            profile=profile,
-            weak=weak,
-            device=device,
-            fusion=fusion,
-            fusion_weights=fusion_weights,
-        )
+    options = Options(
+        method=method,
+        media=media,
+        profile=profile,
+        weak=weak,
+        device=device,
+        fusion=fusion,
+        fusion_weights=fusion_weights,
     )
+    check_options(options)
+    settings = asdict(options)
     searched: list[Outcome] = []
     tally, added = console.Tally(), console.Tally()
     copies = 0
@@ -116,7 +116,8 @@ def search(
                 write_matches(outcomes, format_, file)
         if isinstance(outcomes, list):
             write_matches(outcomes, format_, file)
-        if not tally.counts["searched"]:  # an earlier result is worth more than an empty one
+        if not tally.counts["searched"] + tally.counts["incomplete"]:
+            # an earlier result is worth more than an empty one
             console.say(f"Files: {tally}.")
             raise typer.Exit(1)
         if page:
@@ -145,7 +146,9 @@ def write_matches(outcomes: Iterable[Outcome], format_: Format, file: IO[str]) -
         return
     rows = []
     for outcome in outcomes:
-        if outcome.status == "searched" and not outcome.matches:
+        if outcome.incomplete:
+            rows.append([outcome.path, "", "incomplete: there may be more", "", "", "", ""])
+        elif outcome.status == "searched" and not outcome.matches:
             rows.append([outcome.path, "", "no copies found", "", "", "", ""])
         rows += [
             [

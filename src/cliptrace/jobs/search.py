@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from cliptrace import methods
-from cliptrace.errors import UsageError
+from cliptrace.errors import IncomparableError, UsageError
 from cliptrace.forks import Call, Fork
 from cliptrace.ignoring import outside_ignored
 from cliptrace.inputs import Outcome
@@ -20,6 +20,9 @@ from cliptrace.options import Options
 from cliptrace.protocol import Detector, DivisibleScanner, Scanner
 from cliptrace.store.catalog import Catalog
 from cliptrace.store.snapshot import Snapshot
+
+WORDS: dict[Medium, str] = {"audio": "sound", "video": "picture"}
+INCOMPLETE = "incomplete: more references share some of it than the method can list"
 
 
 class Scanned(NamedTuple):
@@ -35,6 +38,7 @@ def search(path: str, name: str, folder: Path, options: Options) -> Outcome | Fo
     """Find the copies in one file, and report them under the query id `name`."""
     scan = _Scan(folder, options)
     with scan.open(path) as reader:
+        check_comparable(path, reader.media, scan.library, options)
         parts = divide(reader, scan.media)
         if parts == [WHOLE] or not scan.method.divisible:
             return scan.outcome(name, scan.read(reader).info)
@@ -103,7 +107,27 @@ class _Scan:
         searched = {track.medium for track in self.scanners}
         matches = tuple(name_hits(name, kept, library.catalog, threshold, searched))
         seconds = time.perf_counter() - self.began
-        return Outcome(name, "searched", info=info, matches=matches, seconds=seconds)
+        capped = any(scanner.capped for group in self.scanners.values() for scanner in group)
+        incomplete = INCOMPLETE if capped else ""
+        return Outcome(
+            name, "searched", info=info, matches=matches, seconds=seconds, incomplete=incomplete
+        )
+
+
+def check_comparable(
+    path: str, media: Collection[Medium], library: Snapshot, options: Options
+) -> None:
+    """Refuse a query for which "no copies" would only mean that nothing was looked at."""
+    searched = {d.medium for d in methods.load(options.method).detectors}
+    if not (wanted := [m for m in media if m in searched and options.media in (None, m)]):
+        cause = f"it has no {WORDS[options.media or searched.pop()]}"
+    elif library.hours() and not any(
+        d.medium in wanted for d in usable_detectors(library, options)
+    ):
+        cause = f"no reference has {' or '.join(WORDS[medium] for medium in wanted)}"
+    else:
+        return
+    raise IncomparableError(path, f"{cause}, so nothing could be compared")
 
 
 def usable_detectors(library: Snapshot, options: Options) -> list[Detector]:

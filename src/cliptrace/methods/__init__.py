@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from cliptrace.errors import UsageError
+from cliptrace.options import Options
 
 if TYPE_CHECKING:
     from cliptrace.protocol import Kind, Lexicon, Method
@@ -27,11 +28,28 @@ METHODS = {
     "audio-words-concatenated": "words_audio:CONCATENATED",
     "visual-words": "words_video:METHOD",
 }
+MAPPING = tuple(name for name in METHODS if name.startswith(("crim", "energy")))
+"""The methods that run the exhaustive mapping, which alone can use a GPU."""
 
 
 def check(name: str) -> None:
     if name not in METHODS:
         raise UsageError(f"unknown method {name!r}; choose from {', '.join(METHODS)}")
+
+
+def check_options(options: Options) -> None:
+    """Refuse an option that the method would ignore."""
+    check(options.method)
+    usual = Options()
+    if options.device != usual.device and options.method not in MAPPING:
+        raise UsageError(
+            f"method {options.method} runs on the CPU only; device {options.device} is for "
+            + ", ".join(MAPPING)
+        )
+    if options.method != "words" and (options.fusion != usual.fusion or options.fusion_weights):
+        raise UsageError(f"fusion and its weights are for method words, not {options.method}")
+    if options.fusion_weights and options.fusion != "logistic":
+        raise UsageError(f"fusion weights are for fusion logistic, not {options.fusion}")
 
 
 def load(name: str) -> "Method":

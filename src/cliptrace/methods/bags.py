@@ -20,6 +20,10 @@ MAX_DRIFT_BINS = 1.2
 
 PAIR = np.dtype([("query_s", "f8"), ("print", "i8"), ("reference_s", "f8"), ("similarity", "f4")])
 """A frame of the query and a similar one of a reference, each timed by its middle."""
+CROWDED = -2
+"""In place of a fingerprint's id: more frames are like this one of the query than are taken."""
+CROWDED_S = 2.0
+"""A search with this much of such frames in a window is incomplete."""
 
 
 class Training(NamedTuple):
@@ -61,6 +65,8 @@ class _Scanner:
         self._extractor = search.query_extractor(library.model(search.lexicon.kind))
         self._pairs = np.empty(0, PAIR)
         self._hits: list[Hit] = []
+        self._crowded_s = 0.0
+        self.capped = False
 
     def push(self, block: Any) -> None:
         self._take(self._extractor.push(block))
@@ -74,10 +80,12 @@ class _Scanner:
         for rows in filter(len, batches):
             pairs = np.concatenate([self._pairs, self._search.pairs(self._library, rows)])
             self._pairs = pairs[pairs["print"] >= 0]
+            self._crowded_s += np.count_nonzero(pairs["print"] == CROWDED) * self._search.frame_s
+            self.capped |= bool(self._crowded_s >= CROWDED_S)
             times = self._pairs["query_s"]
             if len(times) and times[-1] - times[0] > WINDOW_S:
                 self._hits += self._copies(self._pairs)
-                self._pairs = pairs[:0]
+                self._pairs, self._crowded_s = pairs[:0], 0.0
 
     def _copies(self, pairs: Array) -> Iterator[Hit]:
         """Take the highest peak, drop the pairs that it explains, and go on."""

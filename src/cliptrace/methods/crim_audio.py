@@ -14,7 +14,7 @@ from cliptrace.matching.overlays import Frames
 from cliptrace.matching.segment import Words
 from cliptrace.matching.votes import strongest
 from cliptrace.media.sound import RATE
-from cliptrace.methods.exhaustive import Piece, Search, Variant
+from cliptrace.methods.exhaustive import SHORTLIST, Piece, Search, Variant
 from cliptrace.methods.framing import SoundRows
 from cliptrace.methods.late_fusion import Thresholds, pooled
 from cliptrace.protocol import Extractor, Kind, Lexicon, Library, Model
@@ -24,7 +24,7 @@ STEP = 2
 """Every other frame is mapped. Neighbours overlap so much that the rest would add only cost."""
 WARP_FRAMES = 301
 STEPS_PER_DEVIATION = 32
-SHORTLIST, MAX_POSTINGS = 16, 4_000_000
+MAX_POSTINGS = 4_000_000
 
 _WINDOW, _SIZE = np.hamming(RATE // 40).astype(np.float32), 256
 _FREQUENCIES = np.fft.rfftfreq(_SIZE, 1 / RATE)

@@ -22,6 +22,7 @@ PIECE_S, SHELF_S = 600, 3600
 CACHED_SHELVES = 64
 WEAK_PER_WINDOW = 5
 MIN_QUERY_FRAMES = 8
+SHORTLIST = 16
 
 
 class Matcher(Protocol):
@@ -58,7 +59,7 @@ class Search:
     thresholds: Thresholds
     matcher: Callable[[Device], Matcher] = Mapping
     shortlist: Callable[[Library, Rows], Sequence[Piece]] | None = None
-    """Narrows the search of a window to some pieces."""
+    """Narrows the search of a window to at most `SHORTLIST` pieces."""
 
     def detector(self, *lexicons: Lexicon) -> Detector:
         return Detector((self.kind,), lexicons, partial(_Scanner, self))
@@ -87,6 +88,7 @@ class _Scanner:
         self._extractor = search.query_extractor()
         self._windows = Windows(*(_ticks(search, s) for s in (WINDOW_S, CONTEXT_S, TAIL_S)))
         self._hits: list[Hit] = []
+        self.capped = False
 
     def push(self, block: Any) -> None:
         self._take(self._extractor.push(block))
@@ -112,6 +114,9 @@ class _Scanner:
             overlays = self._overlays(shelf, variants)
             kept += [(overlays[i], _single(shelf, i)) for i in self._worthy(overlays)]
             kept = [kept[i] for i in self._worthy([overlay for overlay, _ in kept])]
+        if self._search.shortlist:
+            found = {o.piece.print_id for o, _ in kept if o.score >= self._threshold}
+            self.capped |= len(found) >= SHORTLIST / 2  # each may take two places on the list
         for overlay, shelf in kept:
             self._hits += self._copies(overlay, shelf, variants)
 

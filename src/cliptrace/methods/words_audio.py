@@ -15,7 +15,7 @@ from cliptrace.data import shipped
 from cliptrace.matching.segment import Words
 from cliptrace.matching.vocabulary import assign, k_means
 from cliptrace.media.sound import RATE
-from cliptrace.methods.bags import PAIR, BagSearch, Training
+from cliptrace.methods.bags import CROWDED, PAIR, BagSearch, Training
 from cliptrace.methods.framing import SoundRows
 from cliptrace.methods.late_fusion import Thresholds, pooled
 from cliptrace.protocol import Extractor, Kind, Lexicon, Library, Method, Model
@@ -25,6 +25,8 @@ WORDS_PER_FRAME = 50
 VOCABULARY_SIZE = 500
 FEATURES = {"mfcc": slice(0, 39), "plp": slice(39, 66), "concatenated": slice(0, 66)}
 CANDIDATES, MAX_POSTINGS = 5, 8_000_000
+CROWDED_COSINE = 0.6
+"""A runner-up that is this similar may well be a copy too."""
 DECAY, TRIM = 0.02, 0.25
 FULL_WEIGHT = 65535
 
@@ -139,6 +141,8 @@ def _pairs(keys: Keys, lexicon: Lexicon, library: Library, rows: Rows) -> Array:
     for frame, (start, stop) in enumerate(zip(cosines.indptr, cosines.indptr[1:], strict=False)):
         values = np.append(cosines.data[start:stop], np.zeros(CANDIDATES + 1))
         *best, runner_up = np.argpartition(-values, CANDIDATES)[: CANDIDATES + 1]
+        if values[runner_up] > CROWDED_COSINE:
+            pairs.append(np.array([((frames[0] + frame) / 2, CROWDED, 0, 0)], PAIR))
         better = np.extract(values[best] > values[runner_up], best)
         print_ids, ticks = inverted.locate(cosines.indices[start + better])
         times = np.full(len(better), (frames[0] + frame) / 2)

@@ -12,7 +12,7 @@ from cliptrace.matching import hamming
 from cliptrace.matching.segment import Words
 from cliptrace.matching.vocabulary import assign_two_layers, two_layers
 from cliptrace.media.picture import Picture
-from cliptrace.methods.bags import PAIR, BagSearch, Training
+from cliptrace.methods.bags import CROWDED, PAIR, BagSearch, Training
 from cliptrace.methods.late_fusion import Thresholds, pooled
 from cliptrace.protocol import Extractor, Kind, Lexicon, Library, Model
 from cliptrace.video.consistency import pattern_entropy, same_shift
@@ -131,6 +131,8 @@ def _pairs(library: Library, rows: Rows) -> Array:
         if print_id >= 0
         and (similarity := _similarity(rows, library.rows(WORDS, print_id, tick, tick + 1)))
     ]
+    if len(pairs) == CANDIDATES and len(set(print_ids.tolist())) > 1:
+        pairs.append((query_s, CROWDED, 0, 0))
     return np.array(pairs, PAIR)
 
 

@@ -147,13 +147,14 @@ class _Report:
     def others(self) -> Iterator[Section]:
         outcomes, matched = self._outcomes.values(), {match.query for match in self._matches}
         clean = [o for o in outcomes if o.status == "searched" and o.path not in matched]
+        clean = [o for o in clean if not o.incomplete]
         if clean:
             rows = [(self._names[o.path], clock(o.info.seconds) if o.info else "") for o in clean]
             yield Section("No copies found", ("File", "Length"), rows)
         causes = [
             (self._names[o.path], cause)
             for o in outcomes
-            for cause in ([o.reason] if o.reason else o.info.damage if o.info else ())
+            for cause in ([o.reason] if o.reason else o.caveats)
         ]
         if causes:
             yield Section("Not searched, or only in part", ("File", "Cause"), causes)

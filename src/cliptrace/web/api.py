@@ -80,8 +80,8 @@ async def search(
     wait: Wait = 0,
 ) -> schemas.Job:
     """Find the copies in the file that is the request's body."""
-    methods.check(method)
     options = Options(method=method, media=media, profile=profile, weak=weak)
+    methods.check_options(options)
     job = await _start(server, request, "search", name, lambda job: server.search(job, options))
     return await _answer(server, job, wait, response)
 
@@ -202,7 +202,7 @@ def _details(server: Service, job: Job) -> schemas.Job:
     summary = _summary(job)
     warnings, matches, reference = [], None, None
     if summary.state == "done" and (outcome := job.outcome):
-        warnings = [*(outcome.info.damage if outcome.info else ()), *filter(None, [outcome.reason])]
+        warnings = [*outcome.caveats, *filter(None, [outcome.reason])]
         reference = schemas.Reference.of(outcome.reference) if outcome.reference else None
         if job.kind == "search":
             decided = zip(

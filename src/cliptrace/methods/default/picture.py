@@ -1,13 +1,13 @@
 """The default search of pictures."""
 
 from collections import Counter, deque
-from itertools import starmap
 
 import cv2
 import numpy as np
 
 from cliptrace.arrays import Bytes
 from cliptrace.match import Edits
+from cliptrace.matching.crowds import Effort, search_rounds
 from cliptrace.matching.traces import Trace
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.media.picture import Picture
@@ -16,7 +16,7 @@ from cliptrace.methods.default import picture_proposals as proposals
 from cliptrace.methods.default.picture_prints import KEYPOINTS, THUMBNAILS, VIEW, KeyFrames
 from cliptrace.methods.default.picture_proposals import KeyFrame, Proposal
 from cliptrace.methods.default.picture_verifier import Pose, Verifier
-from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner, try_until
+from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner, try_proposals
 from cliptrace.protocol import Library
 from cliptrace.video import codes, geometry, insets
 from cliptrace.video.thumbnails import RATE, sized
@@ -73,8 +73,7 @@ class PictureScanner(WindowScanner[Pose]):
                 verifier.follow(thumbnails[trace.print_id], trace.state)
 
         def test(rank: int, proposal: Proposal) -> bool:
-            # A track's thumbnails are stored right before its keypoints.
-            stored = thumbnails[proposal.print_id - 1]
+            stored = thumbnails[proposal.print_id]
             if verifier.explains(stored.id, proposal.start, proposal.stop):
                 return True
             # In fast motion only frames that nearly coincide give a true geometry, so the
@@ -83,7 +82,12 @@ class PictureScanner(WindowScanner[Pose]):
             return placement is not None and verifier.test(stored, placement)
 
         allowance = FAILURES + FAILURES_PER_SECOND * len(window.items) / RATE
-        try_until(allowance, starmap(test, enumerate(proposals.propose(self._seen, library))))
+
+        def search(effort: Effort) -> None:
+            proposed = proposals.propose(self._seen, library, effort)
+            try_proposals(proposed, test, allowance, effort, verifier.verified)
+
+        self.capped |= not search_rounds(verifier.verified, search)
         end = window.start + len(window.items)
         self._update(verifier.traces, window.core.start / RATE, end / RATE)
 

@@ -11,6 +11,7 @@ import numpy as np
 from cliptrace.arrays import Array, Doubles, Floats, Ints, Rows
 from cliptrace.jit import kernel
 from cliptrace.matching import votes
+from cliptrace.matching.crowds import Effort
 from cliptrace.matching.inverted import Postings
 from cliptrace.methods.default.picture_prints import CODES, KEY_TICKS, KEYPOINTS, STILL_TICKS
 from cliptrace.protocol import Library
@@ -83,7 +84,7 @@ class Placement(NamedTuple):
     spots: int
 
 
-def propose(key_frames: Sequence[KeyFrame], library: Library) -> Iterator[Proposal]:
+def propose(key_frames: Sequence[KeyFrame], library: Library, effort: Effort) -> Iterator[Proposal]:
     """The strongest first, with few from any one reference at any one time."""
     if not key_frames:
         return
@@ -98,15 +99,23 @@ def propose(key_frames: Sequence[KeyFrame], library: Library) -> Iterator[Propos
     )
     keys, owners, flips = codes.probes(asked, doubts)
     budget = round(BUDGET * len(key_frames) * votes.effort(index.size))
-    found = index.lookup(keys, budget, 1 + flips, partial(_agreeing, payloads[owners]))
+    handicaps, budget = effort.lookup(index, keys, 1 + flips, budget)
+    if handicaps is None:
+        return
+    found = index.lookup(keys, budget, handicaps, partial(_agreeing, payloads[owners]))
     if not len(found.probes):
         return
-    cells, weights, voters = _votes(
-        owners, found.probes, found.positions, found.payload, payloads, ticks
+    voters = owners[found.probes]
+    weights, totals = _weights(voters, found.payload, payloads)
+    cells = _votes(
+        voters, found.positions, found.payload, payloads, ticks, weights, effort.discounted(totals)
     )
     times = ticks[voters // 2]
-    piles = votes.strongest(cells, times, weights * novelty[fresh][voters // 2], DECAY, PILES)
+    piles = votes.strongest(
+        cells, times, weights * novelty[fresh][voters // 2], DECAY, effort.peaks(PILES)
+    )
     ids, stored_ticks = index.locate(found.positions[piles.last])
+    ids = np.maximum(ids - 1, -1)  # a track's thumbnails are stored right before its keypoints
     starts, stops = times[piles.first], times[piles.last]
     columns = ids, stored_ticks - stops, voters[piles.last] % 2 == 1, starts, stops
     proposals = map(Proposal, *(column.tolist() for column in columns))
@@ -127,7 +136,9 @@ def place(
     parts = []
     for frame in (within[i] for i in sorted(sampled)):
         tick = frame.tick + proposal.offset
-        stored = library.rows(KEYPOINTS, proposal.print_id, tick - STILL_TICKS, tick + STILL_TICKS)
+        stored = library.rows(
+            KEYPOINTS, proposal.print_id + 1, tick - STILL_TICKS, tick + STILL_TICKS
+        )
         asked = frame.codes[int(proposal.mirrored)]
         parts.append(_match(stored, tick, asked, frame.frames, frame.tick))
     frames, stored_frames, errors, pairs = map(np.concatenate, zip(*parts, strict=True))
@@ -174,16 +185,28 @@ def _match(
 
 
 @kernel
-def _votes(
-    owners: Ints, probes: Array, positions: Ints, stored: Array, asked: Array, ticks: Ints
-) -> tuple[Ints, Floats, Ints]:
-    """Votes on offset, mirroring and coarse rotation and scale."""
-    cells, weights = np.empty(len(probes), np.int64), np.empty(len(probes), np.float32)
-    voters, totals = owners[probes], np.zeros(len(asked), np.float32)
+def _weights(voters: Ints, stored: Array, asked: Array) -> tuple[Floats, Floats]:
+    """How well each posting's signature agrees, and the total of that for each voter."""
+    weights, totals = np.empty(len(voters), np.float32), np.zeros(len(asked), np.float32)
     for i, voter in enumerate(voters):
         errors = bit_count(np.uint64((stored[i] ^ asked[voter]) >> 8))
         weights[i] = 1 - errors / (MAX_SIGNATURE_ERRORS + 2)
         totals[voter] += weights[i]
+    return weights, totals
+
+
+@kernel
+def _votes(
+    voters: Ints,
+    positions: Ints,
+    stored: Array,
+    asked: Array,
+    ticks: Ints,
+    weights: Floats,
+    totals: Floats,
+) -> Ints:
+    """Votes on offset, mirroring and coarse rotation and scale. Scales the weights in place."""
+    cells = np.empty(len(voters), np.int64)
     # A keypoint that matches all over the index says little about any one place.
     shares = np.maximum(totals, 1) ** -0.8
     for i, voter in enumerate(voters):
@@ -194,4 +217,4 @@ def _votes(
         offset = (positions[i] - ticks[voter >> 1]) // KEY_TICKS
         cells[i] = offset << 8 | zoom << 3 | turn << 1 | mirrored
         weights[i] *= shares[voter]
-    return cells, weights, voters
+    return cells

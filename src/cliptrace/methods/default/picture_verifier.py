@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliptrace.arrays import Array, Bools, Doubles, Floats
+from cliptrace.matching.crowds import Verified
 from cliptrace.matching.extents import runs
 from cliptrace.matching.traces import REFERENCE_END, REFERENCE_START, SUPPORT, Trace
 from cliptrace.methods.default import picture_evidence as evidence
@@ -77,6 +78,7 @@ class Verifier:
         self._ticks = np.arange(len(frames))
         self._explained: dict[int, Bools] = defaultdict(lambda: np.zeros(len(frames), np.bool_))
         self.traces: list[Trace[Pose]] = []
+        self.verified = Verified()
 
     def explains(self, print_id: int, start: int, stop: int) -> bool:
         """Whether this fingerprint has been found over nearly all of these query ticks."""
@@ -122,8 +124,11 @@ class Verifier:
             support = cells[:, SUPPORT].astype(np.float32)
             found = runs(support, evidence.RULES.drop, evidence.RULES.least_support)
             for start, stop, _ in found:
-                explained[line.rows[start:stop]] |= evidence.score(cells[start:stop]) > EXPLAINED
-                skipped[line.rows[start:stop]] = True
+                rows = line.rows[start:stop]
+                skipped[rows] = True
+                if evidence.score(cells[start:stop]) > EXPLAINED:
+                    explained[rows] = True
+                    self.verified.add(stored.id, *(rows[[0, -1]] + self._origin).tolist())
             if not explained.any() or not found or skipped.mean() > 0.97:
                 return
             line = comparison.best_line(skipped)

@@ -1,13 +1,15 @@
 """What the searches of sound and of picture share: windows in, copies out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import ClassVar, Generic
 
 import numpy as np
 
 from cliptrace.match import Edits, Evidence, Hit, Medium
+from cliptrace.matching.crowds import ORDINARY, Effort, Verified
 from cliptrace.matching.traces import SUPPORT, Rules, State, Trace, Tracker
+from cliptrace.matching.votes import P
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.methods.default import scale
 from cliptrace.protocol import Library
@@ -17,12 +19,23 @@ STEP_S = 32.0
 MARGIN_S = 4.0
 """By default, a window also holds this much before and after."""
 EVIDENCE_STEPS = 200
+SCOUTING_FAILURES, FAILURES_PER_MEMBER = 3, 0.1
 
 
-def try_until(failures: float, outcomes: Iterable[bool]) -> None:
+def try_proposals(
+    proposals: Iterable[P],
+    test: Callable[[int, P], bool],
+    failures: float,
+    effort: Effort,
+    verified: Verified,
+) -> None:
     """Only failures use up the allowance, so no number of real copies can crowd one out."""
-    for found in outcomes:
-        failures -= not found
+    failures = SCOUTING_FAILURES if effort.scouting else failures
+    failures += FAILURES_PER_MEMBER * effort.crowd
+    for rank, proposal in enumerate(proposals):
+        if effort != ORDINARY and verified.covers(proposal.print_id, proposal.start, proposal.stop):
+            continue
+        failures -= not test(rank, proposal)
         if failures <= 0:
             return
 
@@ -37,18 +50,20 @@ class WindowScanner(ABC, Generic[State]):
         self.tracker: Tracker[State] = Tracker(rules)
         self.searched_s = 0.0
         """The end of the last window searched."""
+        self.capped = False
         self._windows = windows
 
     def finish(self) -> list[Hit]:
         self._search_all(self._windows.finish())
         return self.hits()
 
-    def findings(self) -> list[Trace[State]]:
+    def findings(self) -> tuple[list[Trace[State]], bool]:
         self._search_all(self._windows.finish())
-        return self.tracker.stretches()
+        return self.tracker.stretches(), self.capped
 
-    def extend(self, findings: list[Trace[State]], from_s: float) -> None:
-        self.tracker.extend(findings, from_s)
+    def extend(self, findings: tuple[list[Trace[State]], bool], from_s: float) -> None:
+        self.tracker.extend(findings[0], from_s)
+        self.capped |= findings[1]
 
     def hits(self) -> list[Hit]:
         """The copies so far, those still going on included, less what the tracker forgot."""

@@ -1,14 +1,17 @@
 """The default search of sound."""
 
+from functools import partial
+
 from cliptrace.arrays import Floats, Rows
-from cliptrace.audio import peaks
+from cliptrace.audio import peaks, words
 from cliptrace.audio.align import Surface, Warp
 from cliptrace.match import Edits
+from cliptrace.matching import votes
+from cliptrace.matching.crowds import Effort, search_rounds
 from cliptrace.matching.traces import Trace
-from cliptrace.matching.votes import effort
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.methods.default import sound_proposals as proposals
-from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner, try_until
+from cliptrace.methods.default.scanner import MARGIN_S, STEP_S, WindowScanner, try_proposals
 from cliptrace.methods.default.sound_prints import PAIRS, PEAKS, TRIPLETS
 from cliptrace.methods.default.sound_verifier import RULES, Verifier
 from cliptrace.protocol import Library
@@ -48,11 +51,26 @@ class SoundScanner(WindowScanner[Warp]):
             if trace.print_id in self.library.prints(PEAKS):
                 verifier.follow(trace.print_id, trace.state)
         allowance = FAILURES + FAILURES_PER_SECOND * len(flat) / peaks.RATE
-        allowance *= effort(self.library.inverted(PAIRS).size) ** 0.5
-        exact = proposals.from_pairs(found, len(flat), self.library.inverted(PAIRS))
-        try_until(1.5 * allowance, (verifier.test(proposal, rough=False) for proposal in exact))
-        rough = proposals.from_triplets(found, len(flat), self.library.inverted(TRIPLETS))
-        try_until(allowance, (verifier.test(proposal, rough=True) for proposal in rough))
+        pairs, triplets = map(self.library.inverted, (PAIRS, TRIPLETS))
+        allowance *= votes.effort(pairs.size) ** 0.5
+        sources = (
+            (partial(proposals.from_pairs, words.query_pairs(found), len(flat), pairs), False),
+            (
+                partial(proposals.from_triplets, words.query_triplets(found), len(flat), triplets),
+                True,
+            ),
+        )
+
+        def search(effort: Effort) -> None:
+            for propose, rough in sources:
+
+                def test(_: int, proposal: proposals.Proposal, rough: bool = rough) -> bool:
+                    return verifier.test(proposal, rough=rough)
+
+                failures = allowance * (1 if rough else 1.5)
+                try_proposals(propose(effort), test, failures, effort, verifier.verified)
+
+        self.capped |= not search_rounds(verifier.verified, search)
         core = window.core.start // self._items_per_tick
         self._update(verifier.traces, core / peaks.RATE, (origin + len(flat)) / peaks.RATE)
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliptrace.arrays import Array, Doubles, Floats, Ints, Rows
+from cliptrace.arrays import Array, Doubles, Floats, Ints
 from cliptrace.audio import words
 from cliptrace.audio.align import Warp
 from cliptrace.audio.words import Probes
 from cliptrace.jit import kernel
 from cliptrace.matching import votes
+from cliptrace.matching.crowds import Effort
 from cliptrace.matching.inverted import InvertedFile, Postings
 
 PAIR_BUDGET, TRIPLET_BUDGET = 130, 160
@@ -42,28 +43,34 @@ class Proposal(NamedTuple):
     stop: int
 
 
-def from_pairs(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposal]:
+def from_pairs(
+    asked: Probes, ticks: int, index: InvertedFile, effort: Effort
+) -> Iterator[Proposal]:
     """Alignments at the reference's own speed and pitch."""
-    return _propose(words.query_pairs(peaks), PAIR_BUDGET * ticks, _pair_piles, index)
+    return _propose(asked, PAIR_BUDGET * ticks, _pair_piles, index, effort)
 
 
-def from_triplets(peaks: Rows, ticks: int, index: InvertedFile) -> Iterator[Proposal]:
+def from_triplets(
+    asked: Probes, ticks: int, index: InvertedFile, effort: Effort
+) -> Iterator[Proposal]:
     """Alignments at any speed and pitch, good to a few percent."""
-    return _propose(words.query_triplets(peaks), TRIPLET_BUDGET * ticks, _triplet_piles, index)
+    return _propose(asked, TRIPLET_BUDGET * ticks, _triplet_piles, index, effort)
 
 
 def _propose(
     asked: Probes,
     budget: int,
-    pile: Callable[[Probes, int, Postings], Doubles],
+    pile: Callable[[Probes, int, Effort, Postings], Doubles],
     index: InvertedFile,
+    effort: Effort,
 ) -> Iterator[Proposal]:
-    sieve = partial(pile, asked, index.size)
+    sieve = partial(pile, asked, index.size, effort)
     budget = round(budget * votes.effort(index.size))
-    if not (found := index.sift(asked.keys, budget, sieve, asked.handicaps)):
+    handicaps, budget = effort.lookup(index, asked.keys, asked.handicaps, budget)
+    if handicaps is None or not (found := index.sift(asked.keys, budget, sieve, handicaps)):
         return iter(())
     piles = np.concatenate(found)
-    piles = piles[np.argsort(-piles[:, 0], kind="stable")[:PILES]]
+    piles = piles[np.argsort(-piles[:, 0], kind="stable")[: effort.peaks(PILES)]]
     ids, places = index.locate(piles[:, 1].astype(np.int64))
     proposals = (
         Proposal(print_id, Warp(stop, float(place), speed, pitch), int(start), int(stop))
@@ -74,20 +81,24 @@ def _propose(
     return votes.varied(proposals, attrgetter("print_id"), _twins, RIVALS_PER_PRINT)
 
 
-def _pair_piles(asked: Probes, size: int, found: Postings) -> Doubles:
+def _pair_piles(asked: Probes, size: int, effort: Effort, found: Postings) -> Doubles:
     """A row per pile: height, last position, first and last query tick, speed and pitch."""
-    weights = votes.rarity(found.lengths, size)
+    weights = votes.rarity(effort.discounted(found.lengths), size)
     cells, times, weights = _pair_votes(found.probes, found.positions, asked.ticks, weights)
-    heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES, BURST)
+    heights, first, last = votes.strongest(
+        cells, times, weights, DECAY, effort.peaks(PILES), LEAST_VOTES, BURST
+    )
     same = np.ones(len(heights))
     return np.column_stack([heights, found.positions[last], times[first], times[last], same, same])
 
 
-def _triplet_piles(asked: Probes, size: int, found: Postings) -> Doubles:
+def _triplet_piles(asked: Probes, size: int, effort: Effort, found: Postings) -> Doubles:
     cells, sources, times, weights = _triplet_votes(
-        *found[:3], asked.ticks, asked.payload, votes.rarity(found.lengths, size)
+        *found[:3], asked.ticks, asked.payload, votes.rarity(effort.discounted(found.lengths), size)
     )
-    heights, first, last = votes.strongest(cells, times, weights, DECAY, PILES, LEAST_VOTES, BURST)
+    heights, first, last = votes.strongest(
+        cells, times, weights, DECAY, effort.peaks(PILES), LEAST_VOTES, BURST
+    )
     speeds = np.exp(((cells[last] & 63) - MOST_SPEED) * SPEED_STEP)
     steps = ((cells[last] >> 6 & 63) - 32) * PITCH_STEP
     pitches = 2.0 ** (steps / words.STEPS_PER_OCTAVE)

@@ -7,6 +7,7 @@ import numpy as np
 from cliptrace.arrays import Doubles, Floats, Rows
 from cliptrace.audio.align import BLOCK_CELLS, CELL_TICKS, Surface, Warp
 from cliptrace.audio.peaks import RATE
+from cliptrace.matching.crowds import Verified
 from cliptrace.matching.extents import best_run, factors
 from cliptrace.matching.traces import SUPPORT, Rules, Trace
 from cliptrace.methods.default.sound_prints import PEAKS
@@ -56,6 +57,7 @@ class Verifier:
         self._library, self._surface, self._origin = library, surface, origin
         self._known: list[tuple[int, Warp]] = []
         self.traces: list[Trace[Warp]] = []
+        self.verified = Verified()
 
     def follow(self, print_id: int, warp: Warp) -> None:
         """Carry on with an alignment from the window before."""
@@ -96,6 +98,8 @@ class Verifier:
                 break
         if not self._is_known(print_id, best.warp.centred((best.start + best.stop) / 2), 2, 0.005):
             self._known.append((print_id, best.warp))
+            if best.total >= LIKELY:
+                self.verified.add(print_id, best.start, best.stop)
             if len((trace := self._trace(print_id, best, cells)).cells):
                 self.traces.append(trace)
 
