@@ -155,6 +155,15 @@ def test_standard_output_is_utf8_appends_and_is_named_when_full(stocked, tmp_pat
     assert (done.returncode, done.stderr) == (1, message)
 
 
+def test_files_are_written_though_nobody_reads_the_table(tmp_path):
+    (tmp_path / "truth.csv").write_text(TRUTH)
+    (tmp_path / "run.txt").write_text("R copy song 3 8 1 0")
+    with started(tmp_path, "evaluate", "truth.csv", "run.txt", "--write-vsc", "v.csv") as process:
+        process.stdout.close()
+        assert "error" not in process.stderr.read()
+    assert "Q000000,R000000" in (tmp_path / "v.csv").read_text()
+
+
 @contextmanager
 def started(folder, *arguments, before=()):
     """Workers share standard error, so `communicate` returns only once they have gone too."""

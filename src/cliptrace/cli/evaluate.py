@@ -130,6 +130,14 @@ def evaluate(
     )
     for note in report.notes:
         console.complain("warning", note)
+    if write_run:
+        with console.opened(write_run) as file:
+            evaluation.write_run_file(report.run, file)
+    if write_vsc:
+        _write_vsc(evaluation.VscExport(known, report.run), vsc_files)
+    if plot:
+        evaluation.plot_det(report, plot)
+    # Last, since a reader such as `head` may end the command here.
     with console.opened(output) as file:
         if format_ is Format.table:
             _write_tables(report, year, file)
@@ -138,13 +146,6 @@ def evaluate(
         else:
             records = [row.record() for row in report.rows]
             console.write_records(records, list(records[0]), format_, file)
-    if write_run:
-        with console.opened(write_run) as file:
-            evaluation.write_run_file(report.run, file)
-    if write_vsc:
-        _write_vsc(evaluation.VscExport(known, report.run), vsc_files)
-    if plot:
-        evaluation.plot_det(report, plot)
     raise typer.Exit(int(bool(tally.counts["failed"])))
 
 
