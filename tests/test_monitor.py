@@ -1,5 +1,4 @@
 import http.client
-import http.server
 import json
 import signal
 import socket
@@ -8,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
@@ -17,12 +16,13 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from media.serving import server
 
 from cliptrace import Index, MediaError, UsageError, synthetic
 from cliptrace.match import Evidence, Hit, Span
+from cliptrace.media.connections import address
 from cliptrace.media.encode import RATE, write_media
 from cliptrace.media.feed import Feed, Piece
-from cliptrace.media.live import address
 from cliptrace.monitor import End, Gap, Monitor, Start, Summary
 from cliptrace.monitor.airings import Airings
 from cliptrace.monitor.rivals import Claim, claims, winners
@@ -107,33 +107,6 @@ def near(*airings, within=0.5):
 
 
 BOTH = ("plain", 6, 18), ("short", 24, 29)
-
-
-@contextmanager
-def server(answer):
-    """Yields the address of a loopback server. `answer(request, number)` writes each reply."""
-    paths = []
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            paths.append(self.path)
-            with suppress(ConnectionError):
-                answer(self, paths.count(self.path) - 1)
-
-        def send(self, body, length=None):
-            self.send_response(200)
-            if length:
-                self.send_header("Content-Length", str(length))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"127.0.0.1:{httpd.server_port}"
-        httpd.shutdown()
 
 
 def live(*bodies):
@@ -418,7 +391,7 @@ def test_a_file_is_never_a_url_or_a_playlist(tmp_path, monkeypatch, index, progr
         assert [name for name, *_ in aired(Monitor(f"http://{host}/feed.ts", index))] == ["short"]
         text = playlist([0], finished=True).replace(b"0.ts", f"http://{host}/0.ts".encode())
         Path("list.m3u8").write_bytes(text)
-        with pytest.raises(MediaError, match="not audio or video"):
+        with pytest.raises(MediaError, match="a playlist"):
             list(Monitor("list.m3u8", index))
     assert not asked
     with pytest.raises(UsageError, match="a URL must start with"):

@@ -3,13 +3,18 @@
 import hashlib
 import os
 import stat
+import sys
+import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from cliptrace.errors import IncomparableError, MediaError, NotMediaError
 from cliptrace.match import Match
+from cliptrace.media import header
+from cliptrace.media.files import read_head
 from cliptrace.media.info import MediaInfo
 from cliptrace.store.catalog import NAME, Reference
 
@@ -26,6 +31,7 @@ _SUFFIXES = (
     ".wma .wmv .wtv .wv .y4m"
 )
 MEDIA_SUFFIXES = frozenset(_SUFFIXES.split())
+SEGMENT_SUFFIXES = (".m4s", ".cmfv", ".cmfa")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +72,10 @@ class Input:
         path = Path(self.path)
         # macOS puts a "._" file of attributes beside each file on foreign disks.
         expected = path.suffix.lower() in MEDIA_SUFFIXES and not path.name.startswith("._")
+        if isinstance(error, IncomparableError | header.PointerError) and not self.named:
+            return Outcome(self.path, "skipped", error.cause)
         if isinstance(error, NotMediaError) and not (self.named or expected):
             return Outcome(self.path, "skipped", "not audio or video")
-        if isinstance(error, IncomparableError) and not self.named:
-            return Outcome(self.path, "skipped", error.cause)
         return Outcome(self.path, "failed", error.cause)
 
 
@@ -87,9 +93,28 @@ def content_hash(path: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def stamp_of(status: os.stat_result) -> str:
+def stamp_of(status: os.stat_result, path: PathLike | None = None) -> str:
     """Changes when a file does, even if its size and modification time are put back."""
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    changed_ns = _windows_change_ns(path) if sys.platform == "win32" else status.st_ctime_ns
+    return f"{status.st_size}:{status.st_mtime_ns}:{changed_ns}"
+
+
+def _windows_change_ns(path: PathLike | None) -> int:
+    """There, `st_ctime` is the time of creation, and the time of change must be asked for.
+
+    Where it cannot be had, as on FAT, the stamp is one that never comes again.
+    """
+    if sys.platform == "win32" and path is not None:
+        import ctypes
+        import msvcrt
+
+        # FILE_BASIC_INFO: times of creation, access, writing and change, in steps of 100 ns.
+        info, ask = (ctypes.c_int64 * 5)(), ctypes.windll.kernel32.GetFileInformationByHandleEx
+        with suppress(OSError), Path(os.fsdecode(path)).open("rb") as file:
+            handle = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno()))
+            if ask(handle, 0, info, ctypes.sizeof(info)) and info[3]:
+                return 100 * int(info[3])
+    return -uuid.uuid4().int
 
 
 def find(paths: Paths) -> list[Input | Outcome]:
@@ -117,7 +142,7 @@ def _walk(path: str, folders: set[tuple[int, int]], *, named: bool) -> Iterator[
         yield Outcome(path, "failed", "not a possible file name")
         return
     if stat.S_ISREG(status.st_mode):
-        yield Input(path, named, status.st_size, stamp_of(status))
+        yield Input(path, named, status.st_size, stamp_of(status, path))
     elif not stat.S_ISDIR(status.st_mode):
         yield Outcome(path, unusable, "not a regular file")
     elif (status.st_dev, status.st_ino) in folders:
@@ -129,5 +154,20 @@ def _walk(path: str, folders: set[tuple[int, int]], *, named: bool) -> Iterator[
         yield Outcome(path, "failed", "the folder is empty")
     else:
         folders.add((status.st_dev, status.st_ino))
-        for name in names:
-            yield from _walk(str(Path(path, name)), folders, named=False)
+        paths = [str(Path(path, name)) for name in names]
+        segments = dict.fromkeys(filter(_is_segment, paths))
+        for inner in paths:
+            if inner not in segments:
+                yield from _walk(inner, folders, named=False)
+        if segments:
+            others = f" (so too for {len(segments) - 1} more in its folder)" * (len(segments) > 1)
+            yield Outcome(next(iter(segments)), "failed", header.FRAGMENT + others)
+
+
+def _is_segment(path: str) -> bool:
+    """A saved stream has thousands of these, and one message serves them all."""
+    with suppress(OSError):
+        if path.lower().endswith(SEGMENT_SUFFIXES) and Path(path).is_file():
+            head = read_head(path)
+            return header.is_fragment(head) and b"moov" not in head
+    return False

@@ -1,17 +1,14 @@
-"""Files as they really come, each written here with a landmark whose time is known.
-
-The landmark is a beep, and a bright top left quarter, from 2.0 s to 2.4 s of a clip.
-"""
+"""Files as they really come, each written here with a landmark whose time is known."""
 
 import socket
 import struct
 import wave
-from collections import defaultdict
-from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+from media.landmarks import PICTURE, SOUND, joined, near, read, write
 
 from cliptrace import MediaError, synthetic
 from cliptrace.errors import NotMediaError
@@ -20,86 +17,6 @@ from cliptrace.media.encode import write_media
 from cliptrace.media.info import MAX_HOURS, MAX_TRACKS, Track
 from cliptrace.media.reader import Reader
 from cliptrace.media.sound import RATE
-
-SOUND, PICTURE = Track("audio", 0), Track("video", 0)
-STEP = 20
-
-
-def write(
-    path,
-    *,
-    video="libx264",
-    audio="aac",
-    seconds=4,
-    fps=25,
-    size=(64, 48),
-    pixels="yuv420p",
-    keep=lambda number: True,
-    rate=48000,
-    layout="stereo",
-    gains=((1, 1),),
-    sound_from=0,
-    options=None,
-    format_=None,
-):
-    """`gains` has one entry per sound track, with one gain per channel."""
-    with av.open(f"file:{path}", "w", format_, container_options=options or {}) as container:
-        frames = []
-        if video:
-            stream = container.add_stream(video, fps)
-            stream.width, stream.height, stream.pix_fmt, stream.thread_count = *size, pixels, 1
-            stream.gop_size = 10
-            for number in filter(keep, range(seconds * fps)):
-                image = np.random.default_rng(number).integers(20, 60, size[::-1], np.uint8)
-                image[: size[1] // 2, : size[0] // 2] += 180 * np.uint8(2 <= number / fps < 2.4)
-                frame = av.VideoFrame.from_ndarray(image, "gray")
-                frame.pts, frame.time_base = number, Fraction(1, fps)
-                frames.append((number / fps, stream, frame))
-        for channels in gains if audio else ():
-            stream = container.add_stream(audio, rate, layout=layout)
-            stream.bit_rate = 64000 * len(channels)
-            for first in range(sound_from * rate, seconds * rate, rate // 5):
-                time = (first + np.arange(rate // 5)) / rate
-                beep = np.sin(2 * np.pi * 700 * time) * np.where(
-                    (time >= 2) & (time < 2.4), 1, 0.05
-                )
-                samples = np.outer(beep, channels).astype(np.float32).reshape(1, -1) / 2
-                frame = av.AudioFrame.from_ndarray(samples, "flt", layout)
-                frame.sample_rate, frame.pts, frame.time_base = rate, first, Fraction(1, rate)
-                frames.append((first / rate, stream, frame))
-        for _, stream, frame in sorted(frames, key=lambda timed: timed[0]):
-            container.mux(stream.encode(frame))
-        for stream in container.streams:
-            container.mux(stream.encode(None))
-    return path
-
-
-def read(path, media=("audio", "video")):
-    """The info, and for each track the times at which a landmark begins."""
-    blocks = defaultdict(list)
-    with Reader(path, media) as reader:
-        for track, block in reader:
-            if track.medium == "video":
-                block = [block.gray(2, 2)[0, 0] > 128] * len(block.ticks(STEP))
-            blocks[track].extend(block)
-        info = reader.info
-    marks = {}
-    for track, values in blocks.items():
-        lit = np.array(values)
-        if track.medium == "audio":
-            lit = np.abs(lit[: len(lit) - len(lit) % (RATE // STEP)]).reshape(-1, RATE // STEP)
-            lit = lit.mean(axis=1) > 0.05
-        marks[track] = (np.flatnonzero(np.diff(lit.astype(int), prepend=0) > 0) / STEP).tolist()
-    return info, marks
-
-
-def near(*times):
-    return pytest.approx(list(times), abs=0.13)
-
-
-def joined(path, *parts):
-    path.write_bytes(b"".join(write(path, **part).read_bytes() for part in parts))
-    return path
 
 
 @pytest.mark.parametrize(
@@ -186,31 +103,96 @@ def test_joined_recordings_play_on(tmp_path, second):
     assert info.seconds == pytest.approx(8, abs=0.25)
 
 
-def test_a_track_that_appears_midway_is_reported(tmp_path):
-    # The high rate puts the sound beyond what is probed on opening.
-    first = {"audio": None, "seconds": 8, "options": {"muxrate": "6000000"}}
-    second = {"options": {"output_ts_offset": "8"}}
-    third = {"audio": None, "options": {"muxrate": "6000000", "output_ts_offset": "12"}}
-    info, marks = read(joined(tmp_path / "late.ts", first, second, third))
-    assert marks == {PICTURE: near(2, 10, 14)}
-    assert info.damage == ("a track that starts midway was not read",)
-
-
 @pytest.mark.parametrize(
-    ("cos", "sin", "size", "corner"),
-    [(0, 1, (48, 64), (0, 1)), (-1, 0, (64, 48), (1, 1)), (0, -1, (48, 64), (1, 0))],
-    ids=["90", "180", "270"],
+    ("matrix", "show"),
+    [
+        ((1, 0, 0, 1), np.asarray),
+        ((0, 1, -1, 0), lambda image: np.rot90(image, -1)),
+        ((-1, 0, 0, -1), lambda image: np.rot90(image, 2)),
+        ((0, -1, 1, 0), np.rot90),
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), np.transpose),
+        ((0, -1, -1, 0), lambda image: np.rot90(image, 2).T),
+    ],
 )
-def test_pictures_are_turned_upright(tmp_path, cos, sin, size, corner):
-    path = write(tmp_path / "phone.mp4", audio=None, options={"movflags": "faststart"})
+def test_pictures_are_turned_and_mirrored_as_a_player_does(tmp_path, matrix, show):
+    levels = np.array([[0, 50, 100], [150, 200, 250]], np.uint8)
+    path = write_media(tmp_path / "phone.mp4", frames=[levels.repeat(16, 0).repeat(16, 1)] * 3)
     data = bytearray(path.read_bytes())
-    matrix = (x << 16 for x in (cos, sin, 0, -sin, cos))
-    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, *matrix)
+    values = (x << 16 for x in (*matrix[:2], 0, *matrix[2:]))
+    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, *values)
     path.write_bytes(data)
+    height, width = show(levels).shape
     with Reader(path) as reader:
-        shown = next(picture for _, picture in reader if picture.start_s > 2.1)
-        assert shown.size == size
-        assert np.argwhere(shown.gray(2, 2) > 128).tolist() == [list(corner)]
+        _, shown = next(iter(reader))
+        assert shown.size == (16 * width, 16 * height)
+        np.testing.assert_allclose(shown.gray(width, height), show(levels), atol=10)
+
+
+ANIMATIONS = [
+    ("a.gif", "gif", "rgb8", None),
+    ("a.png", "apng", "rgb24", "apng"),
+    ("a.webp", "libwebp_anim", "yuv420p", None),
+    ("a.avif", "libsvtav1", "yuv420p", None),
+]
+
+
+@pytest.mark.parametrize(("name", "codec", "pixels", "format_"), ANIMATIONS)
+def test_an_animated_image_is_video_and_a_still_one_is_not(tmp_path, name, codec, pixels, format_):
+    settings = {"video": codec, "pixels": pixels, "format_": format_, "size": (64, 64)}
+    info, marks = read(write(tmp_path / name, audio=None, fps=5, **settings))
+    assert (info.media, info.damage, marks) == (("video",), (), {PICTURE: near(2)})
+    assert info.seconds == pytest.approx(4, abs=0.21)
+    with pytest.raises(NotMediaError):
+        read(write(tmp_path / name, audio=None, seconds=1, fps=1, **settings))
+
+
+@pytest.mark.parametrize("hours", [0.01, 5, MAX_HOURS + 1])
+def test_an_avi_with_a_false_length_is_read_without_a_note(tmp_path, hours):
+    path = write(tmp_path / "old.avi", video="mpeg4", audio="libmp3lame")
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<I", data, data.index(b"strh") + 40, round(hours * 3600 * 25))
+    path.write_bytes(data)
+    info, marks = read(path)
+    assert (marks, info.damage) == ({SOUND: near(2), PICTURE: near(2)}, ())
+
+
+def test_a_length_past_the_limit_is_believed_only_if_the_media_reaches_it(tmp_path, monkeypatch):
+    path = write(tmp_path / "a.mkv")
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">d", data, data.index(b"\x44\x89\x88") + 3, (MAX_HOURS + 1) * 3.6e6)
+    path.write_bytes(data)
+    info, marks = read(path)
+    assert (marks, info.damage) == ({SOUND: near(2), PICTURE: near(2)}, ())
+    monkeypatch.setattr(reader_module, "MAX_HOURS", 3 / 3600)
+    for name, video in ("b.avi", "mpeg4"), ("b.mp4", "libx264"), ("b.mp3", None):
+        with pytest.raises(MediaError, match="longer than the limit"):
+            Reader(write(tmp_path / name, video=video, audio="libmp3lame"))
+
+
+def test_a_saved_hls_stream_fails_once_and_says_what_to_do(tmp_path, stocked):
+    (folder := tmp_path / "saved").mkdir()
+    write(folder / "v.m3u8", options={"hls_time": "1", "hls_segment_type": "fmp4"})
+    outcomes = {Path(o.path).name: o for o in stocked.search_each(folder)}
+    statuses = {name: outcome.status for name, outcome in outcomes.items()}
+    assert statuses == {"init.mp4": "skipped", "v.m3u8": "skipped", "v0.m4s": "failed"}
+    assert "3 more in its folder" in outcomes["v0.m4s"].reason
+    for name in outcomes:
+        (named,) = stocked.search_each(folder / name)
+        assert named.status == "failed"
+        assert "-c copy" in named.reason
+        assert "-c copy" in outcomes[name].reason
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 44100])
+@pytest.mark.parametrize("suffix", [".mp3", ".m4a", ".mp4", ".flac", ".mkv", ".mov", ".wav"])
+def test_written_sound_is_on_time_to_the_sample(tmp_path, suffix, rate):
+    sound = np.random.default_rng(0).normal(0, 0.2, rate // 4).astype(np.float32)
+    with Reader(write_media(tmp_path / f"a{suffix}", sound=sound, rate=rate), rate=rate) as reader:
+        heard = np.concatenate([block for _, block in reader])
+    assert np.correlate(heard, sound[300:1300]).argmax() == 300
+    assert len(heard) == len(sound)
 
 
 def write_still(path, codec, pixels, format_=None):

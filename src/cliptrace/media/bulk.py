@@ -13,8 +13,11 @@ import av
 from av.filter import Graph
 
 from cliptrace.arrays import Floats
+from cliptrace.media.decoder import Block, Decoder
+from cliptrace.media.files import url_of
+from cliptrace.media.header import OPTIONS
 from cliptrace.media.info import Track
-from cliptrace.media.reader import OPTIONS, Block, Reader, _Decoder
+from cliptrace.media.reader import Reader
 from cliptrace.media.sound import MAX_DRIFT_S
 
 # These state their length, and declare all their tracks at the start.
@@ -32,10 +35,10 @@ class BulkReader(Reader):
     def __iter__(self) -> Iterator[tuple[Track, Block]]:
         given = 0
         if self._is_plain():
-            ((index, decoder),) = self._decoders.items()
+            ((stream, decoder),) = self._decoders.items()
             # A filter takes only names in UTF-8.
             with suppress(av.FFmpegError, UnicodeEncodeError, _IrregularError):
-                for block in self._sound(index, decoder):
+                for block in self._sound(stream.index, decoder):
                     given += len(block)
                     yield decoder.track, block
                 return
@@ -52,7 +55,7 @@ class BulkReader(Reader):
             and self.stated_s >= MIN_S
         )
 
-    def _sound(self, index: int, decoder: _Decoder) -> Iterator[Floats]:
+    def _sound(self, index: int, decoder: Decoder) -> Iterator[Floats]:
         # A gap shows only in the next frame's timestamp, so each frame waits for the next.
         held, end_s = None, 0.0
         for frame in self._frames(index):
@@ -77,7 +80,7 @@ class BulkReader(Reader):
         graph.threads = 1
         source = graph.add(
             "amovie",
-            filename=self._url,
+            filename=url_of(self.path),
             format_opts=":".join(map("=".join, OPTIONS.items())),
             stream_index=str(index),
             dec_threads="1",

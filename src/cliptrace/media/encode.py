@@ -70,7 +70,7 @@ def write_media(
                 tracks.append(_sound(container, sound_codec or usual_codec, sound, rate, bit_rate))
             # The merge starts every track, which declares its stream, before the first is written.
             for _, stream, frame in heapq.merge(*tracks, key=lambda timed: timed[0]):
-                container.mux(stream.encode(frame))
+                container.mux([_with_whole_delay(packet) for packet in stream.encode(frame)])
             if not container.streams:
                 raise UsageError(f"{target}: there is no sound or picture to write")
     except av.FFmpegError as error:
@@ -87,6 +87,17 @@ def sound_frame(samples: Array, rate: int, first: int = 0) -> av.AudioFrame:
     return frame
 
 
+def _with_whole_delay(packet: Any) -> Any:
+    """An MP3's header takes the encoder's delay from the first packet, which may state a part."""
+    encoder = packet.stream.cctx
+    if encoder.name == "libmp3lame" and packet.has_sidedata("skip_samples"):
+        skip = packet.get_sidedata("skip_samples")
+        delay = encoder.initial_padding if packet.pts == -encoder.initial_padding else 0
+        skip.update(delay.to_bytes(4, "little") + bytes(skip)[4:])
+        packet.set_sidedata(skip)
+    return packet
+
+
 def _sound(
     container: OutputContainer,
     codec: str,
@@ -98,9 +109,9 @@ def _sound(
     options = {"aac_coder": "fast"} if codec == "aac" else {}
     stream: Any = container.add_stream(codec, rate, options, layout="mono")
     if codec == "flac":
-        stream.format = "s16"
+        stream.cctx.format = "s16"
     if bit_rate:
-        stream.bit_rate = bit_rate
+        stream.cctx.bit_rate = bit_rate
     done = 0
     for block in [sound] if isinstance(sound, np.ndarray) else sound:
         for start in range(0, len(block), rate):
@@ -122,13 +133,15 @@ def _picture(
         return
     clock = Fraction(fps).limit_denominator(1001)
     stream: Any = container.add_stream(codec, clock, options)
-    stream.height, stream.width = (side + side % 2 for side in first.shape[:2])
-    stream.pix_fmt, stream.thread_count = "yuv420p", 1
+    height, width = (side + side % 2 for side in first.shape[:2])
+    encoder = stream.cctx
+    encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+    encoder.thread_count = 1
     converter = VideoReformatter()
     for number, image in enumerate(chain([first], images)):
         frame = av.VideoFrame.from_ndarray(image, "rgb24" if image.ndim == 3 else "gray")
         frame = converter.reformat(
-            frame, stream.width, stream.height, "yuv420p", dst_color_range="MPEG", threads=1
+            frame, width, height, "yuv420p", dst_color_range="MPEG", threads=1
         )
         frame.pts, frame.time_base = number, 1 / clock
         yield number / fps, stream, frame

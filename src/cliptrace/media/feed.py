@@ -5,15 +5,18 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple, TypeAlias
 
 from cliptrace.errors import MediaError, UsageError
 from cliptrace.match import Medium, Span
+from cliptrace.media.connections import STDIN, Address, address
 from cliptrace.media.info import Track
-from cliptrace.media.live import CLOSED, STALL_S, STALLED, STDIN, Address, LiveReader, address
+from cliptrace.media.live import STALL_S, LiveReader
+from cliptrace.media.pace import DRIFT
 from cliptrace.media.reader import MAX_GAP_S, Block, Reader
+from cliptrace.media.web import CLOSED, STALLED
 
 QUEUED_BLOCKS = 16
 POLL_S = 0.2
@@ -22,8 +25,6 @@ FUTILE_RETRIES = 5
 """A recording that keeps breaking at one place is given up after this many tries."""
 BUFFERED_S = 60.0
 """How far a sender's buffers may put its stream ahead of, or behind, the wall clock."""
-DRIFT = 0.001
-"""How much slower than ours the sender's clock may run."""
 
 
 class Piece(NamedTuple):
@@ -33,6 +34,8 @@ class Piece(NamedTuple):
     block: Block
     origin_s: float
     position_s: float
+    resting: frozenset[Track] = frozenset()
+    """The tracks that have no stream at present."""
 
 
 class Drop(NamedTuple):
@@ -49,7 +52,13 @@ class Loss(NamedTuple):
     cause: str
 
 
-Item: TypeAlias = Piece | Drop | Loss
+class Note(NamedTuple):
+    """Something arrived that could not be read."""
+
+    text: str
+
+
+Item: TypeAlias = Piece | Drop | Loss | Note
 
 
 class Feed:
@@ -74,7 +83,7 @@ class Feed:
             raise UsageError(f"{os.fspath(source)} is a file: give the time at which it starts")
         self._media, self._live, self._stall_s = media, live, stall_s
         self._give_up_s = math.inf if give_up_s is None else give_up_s
-        self._stopped = False
+        self._stopped, self._refusal = False, ""
         self._arrived, self._retries = time.time(), 0
         """When new media last came, and the attempts to connect since."""
         self.name = self._address.name if self._address else os.fspath(source)
@@ -82,8 +91,7 @@ class Feed:
         """For a live stream, the Unix time at which second 0 of the feed arrived."""
         self.stated_s = 0.0
         """The length of a recording by its header, or 0."""
-        self.damage: tuple[str, ...] = ()
-        """What could not be read of a recording."""
+        self._noted: set[str] = set()
 
     def stop(self) -> None:
         """End the iteration. Safe in a signal handler and in any thread."""
@@ -130,12 +138,15 @@ class Feed:
         if self._address is None:
             with Reader(self.name, self._media) as reader:
                 self._admit(reader)
-                yield from (Piece(*timed, 0.0, reader.position_s) for timed in reader)
-                self.damage = reader.info.damage
+                yield from (
+                    Piece(*timed, 0.0, reader.position_s, reader.resting) for timed in reader
+                )
+                yield from self._conclude(reader)
         elif self.name == STDIN:
             with LiveReader(self._address, self._media) as piped:
                 self._admit(piped)
-                yield from self._pieces(piped, 0.0, live=self._live)
+                yield from self._pieces(piped, 0.0, 0.0, live=self._live)
+                yield from self._conclude(piped)
                 if piped.failure:
                     raise MediaError(self.name, f"it broke off ({piped.failure})")
         else:
@@ -149,28 +160,36 @@ class Feed:
         while True:
             with reader:
                 self._admit(reader)
+                if not reader.finite and not self._has_media(reader):
+                    yield from self._notes([f"it has no {' or '.join(self._media)} so far"])
                 try:
-                    for item in self._pieces(reader, origin_s, live=not reader.finite):
+                    for item in self._pieces(reader, origin_s, reached_s, live=not reader.finite):
                         if isinstance(item, Piece) and item.position_s > reached_s:
                             self._arrived, self._retries = time.time(), 0
                             if outage:
                                 yield Loss(Span(reached_s, max(reached_s, origin_s)), outage)
                                 outage = ""
-                        if isinstance(item, Piece) or item.span.start >= reached_s:
+                        if not isinstance(item, Loss) or item.span.start >= reached_s:
                             yield item
                 except MediaError as error:
                     if last is None and not reader.end_s:
                         raise
                     reader.failure = error.cause
             if (reader.finite and not reader.failure) or (last and _is_rerun(last, reader)):
+                yield from self._conclude(reader)
                 return
+            if origin_s + reader.end_s > reached_s:
+                since = f" (counted from {origin_s:.1f} s)" if origin_s else ""
+                damage = (note for note in reader.info.damage if note.startswith("unreadable"))
+                yield from (Note(note + since) for note in damage)
             reached_s = max(reached_s, origin_s + reader.end_s)
             outage = outage or reader.failure or CLOSED
             yield Drop(outage, reached_s)
             last = reader
             if (new := self._reconnect(where, finite=last.finite)) is None:
-                raise MediaError(self.name, f"lost after {reached_s:.1f} s ({outage})")
-            reader = new
+                causes = "; ".join(dict.fromkeys(filter(None, (outage, self._refusal))))
+                raise MediaError(self.name, f"lost after {reached_s:.1f} s ({causes})")
+            reader, self._refusal = new, ""
             origin_s += self._resumes_at(last, reader, origin_s)
 
     def _reconnect(self, where: Address, *, finite: bool) -> LiveReader | None:
@@ -179,12 +198,19 @@ class Feed:
                 break
             time.sleep(RETRY_DELAYS_S[min(self._retries, len(RETRY_DELAYS_S) - 1)])
             self._retries += 1
-            with suppress(MediaError):
+            try:
                 return LiveReader(where, self._media, self._stall_s)
+            except MediaError as error:
+                self._refusal = error.cause
         return None
 
-    def _pieces(self, reader: LiveReader, origin_s: float, *, live: bool) -> Iterator[Piece | Loss]:
+    def _pieces(
+        self, reader: LiveReader, origin_s: float, reached_s: float, *, live: bool
+    ) -> Iterator[Piece | Loss | Note]:
         reader.longest_hole_s = BUFFERED_S if live else MAX_GAP_S
+        if live:
+            zero = None if self.zero is None else self.zero + origin_s
+            reader.keep_pace(zero, reached_s - origin_s, BUFFERED_S)
         before_s = origin_s
         for track, block in reader:
             position_s = origin_s + reader.position_s
@@ -195,9 +221,10 @@ class Feed:
                 reader.longest_hole_s = BUFFERED_S + self._behind_s(position_s)
                 before_s = position_s
             while reader.holes:
-                start_s, end_s = reader.holes.pop(0)
-                yield Loss(Span(origin_s + start_s, origin_s + end_s), "the stream skipped ahead")
-            yield Piece(track, block, origin_s, position_s)
+                (start_s, end_s), cause = reader.holes.pop(0)
+                yield Loss(Span(origin_s + start_s, origin_s + end_s), cause)
+            yield from self._notes(reader.notes)
+            yield Piece(track, block, origin_s, position_s, reader.resting)
 
     def _resumes_at(self, last: LiveReader, new: LiveReader, origin_s: float) -> float:
         """Where a connection starts on the timeline of the one before, which began at origin_s."""
@@ -218,10 +245,24 @@ class Feed:
     def _behind_s(self, position_s: float) -> float:
         return 0.0 if self.zero is None else max(0.0, time.time() - self.zero - position_s)
 
-    def _admit(self, reader: Reader) -> None:
-        if not set(reader.media) & set(self._media):
+    def _has_media(self, reader: Reader) -> bool:
+        return any(medium in self._media for medium in reader.media)
+
+    def _admit(self, reader: Reader, *, ended: bool = False) -> None:
+        if not self._has_media(reader) and (ended or not reader.may_change):
             raise MediaError(self.name, f"it has no {' or '.join(self._media)}")
         self.stated_s = reader.stated_s
+
+    def _conclude(self, reader: Reader) -> Iterator[Note]:
+        self._admit(reader, ended=True)
+        return self._notes(reader.info.damage)
+
+    def _notes(self, notes: Iterable[str]) -> Iterator[Note]:
+        """Those that have not been told."""
+        for note in notes:
+            if note not in self._noted:
+                self._noted.add(note)
+                yield Note(note)
 
 
 def _starts_alike(last: LiveReader, new: LiveReader) -> bool:
@@ -232,4 +273,4 @@ def _starts_alike(last: LiveReader, new: LiveReader) -> bool:
 def _is_rerun(last: LiveReader, new: LiveReader) -> bool:
     """Whether a server that states no length has sent the same recording twice."""
     unsized = not (new.finite or new.playlist or new.failure == STALLED)
-    return unsized and _starts_alike(last, new) and last.recent[-1] == new.recent[-1]
+    return unsized and _starts_alike(last, new) and list(last.recent)[-1:] == list(new.recent)[-1:]

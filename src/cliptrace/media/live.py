@@ -1,174 +1,146 @@
-"""Open standard input, or a URL that the user names, as one connection."""
+"""Read one connection to a stream."""
 
-import errno
-import re
-import ssl
 import zlib
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-import av
-from av.container import InputContainer
-
-from cliptrace.errors import MediaError, NotMediaError, UsageError
 from cliptrace.match import Medium, Span
-from cliptrace.media.reader import FORMATS, Reader, _Decoder
+from cliptrace.media.connections import Address, cause_of, connect
+from cliptrace.media.decoder import Decoder
+from cliptrace.media.pace import Pace
+from cliptrace.media.reader import MAX_GAP_S, Reader
+from cliptrace.media.stretches import BrokenError, Packets, Source
 
-STDIN = "-"
 STALL_S = 10.0
 """A connection that is silent for this long counts as dropped."""
-# A live playlist is silent between segments, although no socket is waiting.
-PLAYLIST_STALLS = 3
 MIN_HOLE_S = 1.0
 OPENING_PACKETS = 8
 REMEMBERED_PACKETS = 16_384
-STALLED, CLOSED = "no data arrived in time", "the connection was closed"
-
-_WEB = "http,https,httpproxy,tcp,tls,crypto", f"{FORMATS},hls"
-# The protocols and formats that each scheme needs. None of them opens a local file.
-_SCHEMES = {
-    "http": _WEB,
-    "https": _WEB,
-    "rtsp": ("rtp,udp,tcp", "rtsp,mpegts"),
-    "rtsps": ("rtp,udp,tcp,tls", "rtsp,mpegts"),
-    "rtmp": ("rtmp,tcp", "flv"),
-    "rtp": ("rtp,udp", "rtp,mpegts"),
-    "udp": ("udp", FORMATS),
-    "tcp": ("tcp", FORMATS),
-}
-# Greedy, because a password may hold a slash or an "@" that was not escaped.
-_URL = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*)://(?:.*@)?(?P<place>[^?#]*)", re.I | re.S)
+LOOK_PACKETS = 100
+"""How often a connection that cannot follow new tracks is checked for them."""
+SKIPPED, PAUSED = "the stream skipped ahead", "the sender stalled"
 
 Mark: TypeAlias = tuple[int | None, int]
 """What tells a packet from others: its timestamp, if the sender sets that, and a checksum."""
-
-
-class Address(NamedTuple):
-    """`name` is safe to show: it has no user, password or query string."""
-
-    url: str
-    name: str
-    protocols: str
-    formats: str
-
-
-def address(source: str) -> Address | None:
-    """Where to read a source from, or None if it is no stream."""
-    if source == STDIN:
-        return Address("pipe:0", STDIN, "pipe", FORMATS)
-    if not (parts := _URL.match(source)):
-        return None
-    scheme = parts["scheme"].lower()
-    # What follows an "@" in the query string is no host, and may be the rest of a secret.
-    name = f"{scheme}://{'...' if re.search(r'[?#].*@', source, re.S) else parts['place']}"
-    if scheme not in _SCHEMES:
-        raise UsageError(f"{name}: a URL must start with one of {', '.join(_SCHEMES)}")
-    return Address(scheme + source[len(scheme) :], name, *_SCHEMES[scheme])
 
 
 class LiveReader(Reader):
     """A `Reader` of one connection, for any length of time. It ends when the connection does."""
 
     def __init__(self, where: Address, media: Collection[Medium], stall_s: float = STALL_S) -> None:
-        self._address, self._stall_s = where, stall_s
+        self._connection = connect(where, media, stall_s)
         super().__init__(where.name, media)
-        container = self._container
-        self.playlist = self.format == "hls"
-        self.finite = self.stated_s > 0 or (not self.playlist and bool(container.size))
+        _, sized, playlist = self._connection
+        self.playlist = playlist is not None
+        if playlist:
+            self.stated_s = (
+                sum(segment.seconds for segment in playlist.segments) * playlist.finished
+            )
+        self.finite = self.stated_s > 0 or sized
         """Whether it is a whole recording, which every connection reads from its start."""
-        self._splices |= not self.finite  # any sender may restart its clock
+        self._splices |= self.playlist or not self.finite  # any sender may restart its clock
+        self._redials = where.url.startswith("rt") and not self.finite
         self.stamped = self.playlist or self.format == "mpegts"
         """Whether timestamps carry on from one connection to the next, as a rule."""
         self.failure = ""
         """Why the connection broke, if it did not simply end."""
         self.longest_hole_s = 0.0
         """A step of the timestamps up to this long is lost media; a longer one is a splice."""
-        self.holes: list[Span] = []
-        """Lost media, for the caller to take away."""
+        self.holes: list[tuple[Span, str]] = []
+        """Lost media and the cause, for the caller to take away."""
+        self._holed_s = 0.0
+        self._pace: Pace | None = None
+        self._burst_s = playlist.target_s if playlist else 0.0
+        if self.finite:
+            self._origin_s -= self._source.stretch.lost_s
+            self._begin_stretch(self._source.stretch.lost_s)
         self.recent: deque[tuple[Mark, float]] = deque(maxlen=REMEMBERED_PACKETS)
         """The last packets, with their times."""
-        self._incoming = self._receive()
-        self._held = list(islice(self._incoming, OPENING_PACKETS))
-        self.opening = dict(self.recent)
+        self._incoming: Packets | None = self._receive() if self._decoders else None
+        self._held = list(islice(self._incoming or (), OPENING_PACKETS))
+        self.opening = dict(filter(None, map(self._mark_of, self._held)))
         """The first packets, with their times."""
 
     @property
-    def end_s(self) -> float:
-        return float(max((decoder.out.end_s for decoder in self._decoders.values()), default=0))
+    def may_change(self) -> bool:
+        return self._connection.playlist is not None or super().may_change
 
     def stamp_s(self, time_s: float) -> float:
         """The sender's timestamp for a moment since the last splice."""
         return time_s + self._origin_s - self._shift_s
 
-    def _open(self) -> InputContainer:
-        url, _, protocols, formats = self._address
-        options = {
-            "protocol_whitelist": protocols,
-            "format_whitelist": formats,
-            "fflags": "-genpts",
-        }
-        timeout_s = None
-        if self.path != STDIN:
-            timeout_s = self._stall_s * (PLAYLIST_STALLS if url.startswith("http") else 1)
-            options |= {"rw_timeout": str(round(self._stall_s * 1e6)), "tls_verify": "1"}
-            options |= {"overrun_nonfatal": "1", "rtsp_flags": "prefer_tcp"}
-            if authorities := ssl.get_default_verify_paths().cafile:
-                options["ca_file"] = authorities
-        # The library's own exceptions spell out the URL, credentials and all.
-        try:
-            return av.open(url, container_options=options, timeout=timeout_s)
-        except (av.InvalidDataError, av.EOFError, av.ArgumentError):
-            cause = "not audio or video in a format that can be streamed"
-            raise NotMediaError(self.path, cause) from None
-        except av.FFmpegError as error:
-            cause = _cause(error)
-            if cause == CLOSED and url.startswith(("https", "rtsps")):
-                cause += ", or the certificate is not trusted"
-            raise MediaError(self.path, f"cannot connect ({cause})") from None
+    def keep_pace(self, zero: float | None, from_s: float, longest_hole_s: float) -> None:
+        """From `from_s` on, leave a hole where the sender stalls. Second 0 was due at `zero`."""
+        self._pace = pace = Pace(self._burst_s)
+        pace.from_s, pace.longest_hole_s = from_s, longest_hole_s
+        pace.zero = pace.zero if zero is None else zero
+
+    def _open(self) -> Source:
+        return self._connection.source
+
+    def _credible_s(self) -> float:
+        return self.stated_s
 
     def _check_length(self, seconds: float) -> None:
         # Only a single step is limited, because all of it would be filled with silence.
         super()._check_length(seconds - self.position_s)
 
-    def _packets(self) -> Iterator["av.Packet[Any]"]:
-        yield from chain(self._held, self._incoming)
-        if self.playlist and self.finite:  # it passes over the segments that it cannot get
-            short = self.end_s < self.stated_s - 2
-            self.failure = "its last segments are missing" if short else ""
+    def _break_off(self, error: Exception) -> None:
+        self.failure, self._wanted = cause_of(error), ()
 
-    def _receive(self) -> Iterator["av.Packet[Any]"]:
-        if not self._decoders:
-            return
-        try:
-            for packet in self._container.demux(
-                [self._container.streams[i] for i in self._decoders]
-            ):
-                if packet.size and packet.pts is not None:
-                    mark = packet.pts if self.stamped else None, zlib.crc32(packet)
-                    decoder = self._decoders[packet.stream_index]
-                    self.recent.append((mark, self._unspliced_s(decoder, packet.pts)))
+    @property
+    def _longest_gap_s(self) -> float:
+        stretch = self._source.stretch
+        longest_s = MIN_HOLE_S if stretch.spliced else max(MAX_GAP_S, self.longest_hole_s)
+        return longest_s + stretch.lost_s
+
+    def _begin_stretch(self, start_s: float) -> None:
+        self._note_hole(start_s, self._source.stretch.cause or SKIPPED)
+
+    def _packets(self) -> Packets:
+        packets: Packets = chain(self._held, self._incoming or self._receive())
+        self._held, self._incoming = [], None
+        for packet in self._pace.follow(packets) if self._pace else packets:
+            if isinstance(packet, float):
+                self._note_hole(self.end_s + packet, PAUSED)
+                self._shift_s += packet
+                for decoder in self._decoders.values():
+                    decoder.shift_s += packet
+                    decoder.offset_s += packet
+            else:
+                if marked := self._mark_of(packet):
+                    self.recent.append(marked)
                 yield packet
-        except IndexError:  # PyAV, at the end of a stream in which a track appeared midway
-            pass
-        except av.FFmpegError as error:
-            self.failure = _cause(error)
 
-    def _place(self, decoder: _Decoder, timestamp: int | None) -> float:
-        if timestamp is not None and decoder.started:
+    def _receive(self) -> Packets:
+        for number, packet in enumerate(self._demux(self._decoders)):
+            yield packet
+            if self._redials and not number % LOOK_PACKETS and self._source.has_unread_stream:
+                self._break_off(BrokenError("its tracks changed"))
+                return
+
+    def _mark_of(self, packet: Any) -> tuple[Mark, float] | None:
+        if not packet.size or packet.pts is None:
+            return None
+        mark = packet.pts if self.stamped else None, zlib.crc32(packet)
+        return mark, self._unspliced_s(self._decoders[packet.stream], packet.pts)
+
+    def _place(self, decoder: Decoder, timestamp: int | None) -> float:
+        if timestamp is not None and decoder.placed:
             start_s = self._unspliced_s(decoder, timestamp)
-            if decoder.out.end_s + MIN_HOLE_S < start_s < self.end_s + self.longest_hole_s:
-                if start_s > self.end_s + MIN_HOLE_S:  # in all tracks
-                    self.holes.append(Span(self.end_s, start_s))
+            reach_s = max(self.end_s, self._holed_s) + self.longest_hole_s
+            if decoder.out.end_s + MIN_HOLE_S < start_s < reach_s:
+                self._note_hole(start_s, SKIPPED)
                 return start_s
         return super()._place(decoder, timestamp)
 
-    def _unspliced_s(self, decoder: _Decoder, timestamp: int) -> float:
+    def _note_hole(self, until_s: float, cause: str) -> None:
+        """If no track has media up to here, and that has not been told."""
+        if until_s > (from_s := max(self.end_s, self._holed_s)) + MIN_HOLE_S:
+            self.holes.append((Span(from_s, until_s), cause))
+            self._holed_s = until_s
+
+    def _unspliced_s(self, decoder: Decoder, timestamp: int) -> float:
         return timestamp * decoder.tick_s - self._origin_s + decoder.shift_s
-
-
-def _cause(error: av.FFmpegError) -> str:
-    if isinstance(error, av.ExitError | TimeoutError):
-        return STALLED
-    return CLOSED if error.errno == errno.EIO else str(error.strerror)

@@ -6,7 +6,7 @@ must have met at the same packets; otherwise the file has to be read whole.
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import attrgetter
@@ -16,8 +16,10 @@ import av
 
 from cliptrace.errors import IndivisibleError
 from cliptrace.match import Medium
+from cliptrace.media.decoder import Decoder
 from cliptrace.media.info import MediaInfo, Track
-from cliptrace.media.reader import Reader, _Decoder
+from cliptrace.media.reader import Reader
+from cliptrace.media.stretches import Packets
 
 GRID_S = 20
 """Parts start on whole chunks of a fingerprint file."""
@@ -98,15 +100,16 @@ class PartReader(Reader):
     def _due_s(self) -> float:
         return min(self.stated_s, self._part.stop_s)
 
-    def _packets(self) -> Iterator["av.Packet[Any]"]:
+    def _packets(self) -> Packets:
         part, until_s = self._part, self._part.stop_s + MARGIN_S
         if self.from_s:
             self._jump(self.from_s - (MPEG_RUN_UP_S if self._splices else RUN_UP_S))
         waiting = set(self._decoders.values()) if self.from_s else set()
         unfinished = set(self._decoders.values())
+        decoders: dict[Any, Decoder] = self._decoders
         seams = {d: list(zip(part, self.seams, strict=True)) for d in unfinished}
         for packet in filter(attrgetter("size"), super()._packets()):
-            decoder = self._decoders[packet.stream_index]
+            decoder = decoders[packet.stream]
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 clock_s = stamp * decoder.tick_s - self._origin_s
                 if not self.from_s - MAX_DETOUR_S < clock_s < until_s + MAX_DETOUR_S:
@@ -120,9 +123,13 @@ class PartReader(Reader):
                 if decoder.out.end_s > until_s:
                     unfinished.remove(decoder)
                     if not unfinished:
+                        self._wanted = ()  # of any further stretch
                         return
         if waiting or (unfinished and until_s < math.inf):
             self._refuse("a track ends early")
+
+    def _begin_stretch(self, start_s: float) -> None:
+        self._refuse("its tracks change")
 
     def _jump(self, time_s: float) -> None:
         try:
@@ -130,14 +137,14 @@ class PartReader(Reader):
         except av.FFmpegError:
             self._refuse("it cannot be sought in")
 
-    def _can_start(self, decoder: _Decoder, packet: "av.Packet[Any]", clock_s: float) -> bool:
+    def _can_start(self, decoder: Decoder, packet: "av.Packet[Any]", clock_s: float) -> bool:
         if clock_s > self.from_s:
             self._refuse("a jump went too far")
         if decoder.track.medium == "audio":
             return clock_s > self.from_s - RUN_UP_S
         return packet.is_keyframe
 
-    def _mark(self, seam: Seam, decoder: _Decoder, packet: "av.Packet[Any]", at_s: float) -> None:
+    def _mark(self, seam: Seam, decoder: Decoder, packet: "av.Packet[Any]", at_s: float) -> None:
         if self._splices or not decoder.codec.name.startswith("pcm_"):  # which is cut anywhere
             seam[decoder.track] = packet.pos, packet.size
         if seam is self.seams.start and not self.from_s:
@@ -147,9 +154,9 @@ class PartReader(Reader):
         if lags or decoder.shift_s or not decoder.started:
             self._refuse("its clock drifts or jumps")
 
-    def _note_damage(self, time_s: float) -> None:
+    def _note_damage(self, time_s: float, since_s: float | None = None) -> None:
         if self._part.start_s <= time_s < self._part.stop_s:
-            super()._note_damage(time_s)
+            super()._note_damage(time_s, since_s)
 
     def _refuse(self, cause: str) -> NoReturn:
         raise IndivisibleError(self.path, cause)

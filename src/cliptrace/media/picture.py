@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 
 import av
@@ -25,21 +26,27 @@ class Scaler:
     """One track's orientation and shape, and the converters that its pictures share."""
 
     def __init__(self, frame: av.VideoFrame, pixel_aspect: float) -> None:
-        self.turns = round(frame.rotation / 90) % 4
-        self._pixel_aspect = pixel_aspect
+        a, b, c, d = 1, 0, 0, 1
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        # The matrix takes the pixel at (x, y) to (a x + c y, b x + d y).
+        self._sideways = abs(b) + abs(c) > abs(a) + abs(d)
+        down, across = (b, c) if self._sideways else (d, a)
+        self._order = np.s_[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+        self.pixel_aspect = pixel_aspect
         self._converters: defaultdict[object, VideoReformatter] = defaultdict(VideoReformatter)
 
     def shown_size(self, frame: av.VideoFrame) -> tuple[int, int]:
-        width = max(1, round(frame.width * self._pixel_aspect))
-        return (frame.height, width) if self.turns % 2 else (width, frame.height)
+        width = max(1, round(frame.width * self.pixel_aspect))
+        return (frame.height, width) if self._sideways else (width, frame.height)
 
     def scale(self, frame: av.VideoFrame, width: int, height: int, layout: str) -> Bytes:
-        if self.turns % 2:
+        if self._sideways:
             width, height = height, width
         converter = self._converters[width, height, layout]
         scaled = converter.reformat(frame, width, height, layout, interpolation="AREA", threads=1)
         image = np.asarray(scaled.to_ndarray(), np.uint8)
-        return (np.rot90(image, self.turns) if self.turns else image).copy()
+        return (image.swapaxes(0, 1) if self._sideways else image)[self._order].copy()
 
 
 @dataclass(slots=True)
@@ -50,6 +57,8 @@ class Picture:
     end_s: float
     _frame: av.VideoFrame
     _scaler: Scaler
+    absent: bool = False
+    """Whether it is only the black that stands in while the track has no stream."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -74,25 +83,40 @@ class PictureTrack:
     The pictures' times count from there.
     """
 
-    def __init__(self, frame_s: float, pixel_aspect: float, from_s: int = 0) -> None:
+    def __init__(self, from_s: int = 0) -> None:
         self._from_s = from_s
-        self._frame_s = frame_s
-        self._pixel_aspect = pixel_aspect
         self._held: tuple[av.VideoFrame, Scaler] | None = None
+        self._dark = False
         self._emitted_s = float(from_s)
         self.size = (0, 0)
         self.progressive = False
         """Whether there have been frames, and the last was not made of two fields."""
         self.end_s = 0.0
 
+    def begin(self, frame_s: float, pixel_aspect: float) -> None:
+        """The frames of a new stream follow."""
+        self._frame_s, self._pixel_aspect, self.progressive = frame_s, pixel_aspect, False
+        self._scaler: Scaler | None = None
+
+    def reshape(self, pixel_aspect: float) -> None:
+        self._scaler = copy(self._scaler)
+        if self._scaler:
+            self._scaler.pixel_aspect = pixel_aspect
+
+    def go_dark(self) -> None:
+        """Nothing is on screen until the next frame."""
+        self._held, self._dark = None, True
+
     def push(self, frame: av.VideoFrame, start_s: float) -> Iterator[Picture]:
-        if self._held is None:
-            scaler = Scaler(frame, self._pixel_aspect)
-            self.size = scaler.shown_size(frame)
-        else:
-            scaler = self._held[1]
-            yield from self._show_until(start_s)
-        self._held, self.progressive = (frame, scaler), not frame.interlaced_frame
+        if (scaler := self._scaler) is None:
+            scaler = self._scaler = Scaler(frame, self._pixel_aspect)
+            self.size = self.size if any(self.size) else scaler.shown_size(frame)
+        if self._dark:
+            black = np.zeros((frame.height, frame.width), np.uint8)
+            self._held = av.VideoFrame.from_ndarray(black, "gray"), scaler
+        yield from self._show_until(start_s)
+        self._held, self._dark = (frame, scaler), False
+        self.progressive = not frame.interlaced_frame
         self.end_s = start_s + self._frame_s
 
     def finish(self) -> Iterator[Picture]:
@@ -106,4 +130,5 @@ class PictureTrack:
     def _show_until(self, end_s: float) -> Iterator[Picture]:
         while self._held is not None and self._emitted_s < end_s:
             start_s, self._emitted_s = self._emitted_s, min(end_s, self._emitted_s + MAX_PICTURE_S)
-            yield Picture(start_s - self._from_s, self._emitted_s - self._from_s, *self._held)
+            times = start_s - self._from_s, self._emitted_s - self._from_s
+            yield Picture(*times, *self._held, self._dark)

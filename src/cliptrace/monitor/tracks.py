@@ -30,13 +30,22 @@ SCANNERS: dict[Medium, tuple[type[SoundScanner | PictureScanner], Kind, Steps]] 
 }
 
 
+ABSENT_S = 10.0
+"""Silence or black that ends this long before the feed's position only leads up to a new track."""
+
+
 @dataclass(slots=True)
 class _Search:
     """A scanner, the time on the feed at which it started, and its hits at the last window."""
 
     scanner: Any
     origin_s: float
+    skipped_s: float
+    """How much of the track came before it."""
     hits: list[Hit] = field(default_factory=list)
+
+    def finish(self) -> list[Hit]:
+        return [_delayed(hit, self.origin_s) for hit in self.scanner.finish()]
 
 
 class Tracks:
@@ -44,32 +53,42 @@ class Tracks:
 
     def __init__(self) -> None:
         self._searches: dict[Track, _Search] = {}
-        self._skipped_s: dict[Track, float] = defaultdict(float)
-
-    @property
-    def media(self) -> set[Medium]:
-        return {track.medium for track in self._searches}
+        self._given_s: dict[Track, float] = defaultdict(float)
+        self._ended: list[Hit] = []
+        """The hits of tracks that have lost their stream."""
+        self.media: set[Medium] = set()
 
     @property
     def hits(self) -> list[Hit]:
         """The copies so far, on the feed's timeline."""
-        return [hit for search in self._searches.values() for hit in search.hits]
+        return [*self._ended, *(hit for search in self._searches.values() for hit in search.hits)]
 
     def push(self, piece: Piece, library: Library) -> bool:
         """Returns whether a window was searched."""
+        ended = piece.resting & self._searches.keys()
+        for track in ended:
+            self._ended += self._searches.pop(track).finish()
+        return self._search(piece, library) or bool(ended)
+
+    def _search(self, piece: Piece, library: Library) -> bool:
         track, block = piece.track, piece.block
-        skipped_s = self._skipped_s[track]
+        start_s = self._given_s[track]
+        end_s = block.end_s if isinstance(block, Picture) else start_s + len(block) / RATE
+        self._given_s[track] = end_s
         if track not in self._searches:
             kind, stored, steps = SCANNERS[track.medium]
-            if not library.prints(stored):
-                self._skipped_s[track] = (
-                    block.end_s if isinstance(block, Picture) else skipped_s + len(block) / RATE
-                )
+            empty = block.absent if isinstance(block, Picture) else not block.any()
+            if empty and piece.origin_s + end_s < piece.position_s - ABSENT_S:
                 return False
-            self._searches[track] = _Search(kind(library, *steps), piece.origin_s + skipped_s)
-        if skipped_s and isinstance(block, Picture):
-            block = replace(block, start_s=block.start_s - skipped_s, end_s=block.end_s - skipped_s)
+            if not library.prints(stored):
+                return False
+            self._searches[track] = _Search(
+                kind(library, *steps), piece.origin_s + start_s, start_s
+            )
+            self.media.add(track.medium)
         search = self._searches[track]
+        if (skipped_s := search.skipped_s) and isinstance(block, Picture):
+            block = replace(block, start_s=block.start_s - skipped_s, end_s=block.end_s - skipped_s)
         scanner, before_s = search.scanner, search.scanner.searched_s
         scanner.library = library
         scanner.push(block)
@@ -79,10 +98,10 @@ class Tracks:
         return True
 
     def finish(self) -> list[Hit]:
-        searches = self._searches.values()
-        return [_delayed(hit, s.origin_s) for s in searches for hit in s.scanner.finish()]
+        return [*self._ended, *(hit for s in self._searches.values() for hit in s.finish())]
 
     def forget(self, before_s: float) -> None:
+        self._ended = [hit for hit in self._ended if hit.query_span.end >= before_s]
         for search in self._searches.values():
             search.scanner.tracker.forget(before_s - search.origin_s)
             search.hits = [hit for hit in search.hits if hit.query_span.end >= before_s]

@@ -14,7 +14,7 @@ from cliptrace.index import Progress
 from cliptrace.jobs.search import name_hits, usable_detectors
 from cliptrace.jobs.views import snapshot
 from cliptrace.match import Hit, Medium, Span
-from cliptrace.media.feed import Drop, Feed, Loss, Piece
+from cliptrace.media.feed import Drop, Feed, Loss, Note, Piece
 from cliptrace.media.live import STALL_S
 from cliptrace.methods.default import METHOD
 from cliptrace.monitor import rivals
@@ -87,8 +87,6 @@ class Monitor:
             if not self.position_s:
                 raise
             failure = error
-        for note in self._feed.damage:
-            log.warning("%s: %s", self._feed.name, note)
         self._end_tracks()
         yield from self._end_airings()
         if self._outage and self._feed.zero is not None:
@@ -114,6 +112,8 @@ class Monitor:
             elif isinstance(item, Loss):
                 self._outage = None
                 yield self._gap(item)
+            elif isinstance(item, Note):
+                log.warning("%s: %s", self._feed.name, item.text)
             elif isinstance(item, Drop):
                 if not self._outage:
                     log.warning("%s: %s; reconnecting", self._feed.name, item.cause)
