@@ -496,6 +496,13 @@ def test_a_drowned_middle_is_bridged_but_a_repeat_is_not():
     assert [(c.span, c.whole) for c in joined] == [((0, 20), True), ((20, 40), True)]
 
 
+def test_the_halves_of_an_airing_that_a_stall_parted_are_joined():
+    halves = claim(1, 0, 8, length=10), claim(1, 8, 16, length=10, offset=2)
+    hits, references = [half.hit for half in halves], {1: halves[0].reference}
+    assert [c.span for c in claims(hits, references, [Span(4, 10)])] == [(0, 16)]
+    assert len(claims(hits, references, [])) == 2
+
+
 def test_a_range_that_never_matches_does_not_cut_a_spot_short():
     assert claim(1, 0, 6, length=10, ignored=(Span(6, 10),)).whole
 

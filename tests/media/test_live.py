@@ -180,6 +180,18 @@ def test_hls_in_fragmented_mp4(tmp_path, flags):
         assert received(f"http://{host}/v.m3u8") == ({SOUND: near(2), PICTURE: near(2)}, [])
 
 
+def test_a_live_playlist_is_followed_until_it_is_finished(clip):
+    files, asked = {"a": clip(), "b": clip(4)}, []
+
+    def answer(request, number):
+        text = playlist("a", "b") if number else playlist("a", end="")
+        site(files | {"list": text.replace(b"DURATION:4", b"DURATION:1")}, asked)(request, number)
+
+    with server(answer) as host:
+        assert landmarks(filter(None, Feed(f"http://{host}/list", BOTH))) == TWICE
+    assert asked == ["list", "a", "list", "b"]
+
+
 def test_lost_segments_are_a_gap_that_names_the_status(clip):
     files = {"list": playlist("a", "x", "y", "z", "b"), "a": clip(), "b": clip(16)}
     with server(site(files)) as host:

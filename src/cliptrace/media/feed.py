@@ -175,7 +175,8 @@ class Feed:
                     if last is None and not reader.end_s:
                         raise
                     reader.failure = error.cause
-            if (reader.finite and not reader.failure) or (last and _is_rerun(last, reader)):
+            finished = (reader.finite or reader.playlist) and not reader.failure
+            if finished or (last and _is_rerun(last, reader)):
                 yield from self._conclude(reader)
                 return
             if origin_s + reader.end_s > reached_s:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Discard, Disposition
 
 from cliptrace.media.header import FORMATS, moving_pictures
 from cliptrace.media.transport import SNIFF_BYTES, Chunk, Coding, Splitter, packet_size
@@ -71,6 +71,9 @@ class Source:
         return (container.start_time or 0) / av.time_base + offset_s
 
     def packets(self, streams: Collection[Stream]) -> Packets:
+        if self.stretch.splitter:  # otherwise the others would be parsed for nothing
+            for stream in self.streams:
+                stream.discard = Discard.default if stream in streams else Discard.all
         packets = self.stretch.container.demux(list(streams))
         return map(self._delayed, packets) if self.stretch.offset_s else packets
 

@@ -134,9 +134,10 @@ def _continues(first: Hit, second: Hit, reference_s: float, gaps: Sequence[Span]
     dropped = between.seconds > 0 and any(gap.overlap(between) > 0 for gap in gaps)
     slack_s = min(GAP_SLACK_S, reference_s / 2) if dropped else SYNC_S
     apart_s = first.reference_time(between.end) - second.reference_span.start
-    # A sender that stalled may go on from where it stopped.
-    paused_s = sum(gap.seconds for gap in gaps if dropped and gap.overlap(between) > 0)
-    return abs(apart_s) < slack_s or abs(apart_s - paused_s) < EDGE_S
+    # A sender that stalled may go on from where it stopped. Both halves may reach into the gap.
+    around = Span(min(between) - EDGE_S, max(between) + EDGE_S)
+    paused_s = sum(gap.seconds for gap in gaps if gap.overlap(around) > 0 and gap.start > 0)
+    return abs(apart_s) < slack_s or (paused_s > 0 and abs(apart_s - paused_s) < EDGE_S)
 
 
 def _join(first: Hit, second: Hit) -> Hit:
