@@ -304,7 +304,7 @@ def test_a_full_disk_is_blamed_on_the_index_and_not_on_the_file(stocked, song, m
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        with pytest.raises(StoreError, match=r"stocked: No space left"):
+        with pytest.raises(StoreError, match=r"stocked/incoming/.*\.peaks: No space left"):
             stocked.add(song)
     assert statuses(stocked.add(song)) == {"song.wav": "added"}
 

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import math
+import os
 import tempfile
 import threading
 import time
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -22,7 +24,9 @@ from cliptrace.inputs import Input, Outcome, PathLike, Paths, Status, absolute, 
 from cliptrace.match import Match
 from cliptrace.options import Options, Profile
 from cliptrace.pool import OnProgress, Pool, Workers
+from cliptrace.replacing import Replacer
 from cliptrace.store.catalog import FORMAT, Catalog, Reference
+from cliptrace.store.files import InUseError
 from cliptrace.store.reports import Merged, Verification
 from cliptrace.store.writer import NewReference, Writer, writing
 
@@ -62,10 +66,12 @@ class Index:
         if jobs is not None and jobs < 1:
             raise UsageError("jobs must be at least 1")
         self.path = Path(as_list(path)[0]).absolute()
-        self._pool = Pool(jobs) if scheduler is None else _cluster(scheduler, jobs)
+        self._hire = partial(_workers, scheduler, jobs)
+        self._pool = self._hire()
         self._opened: Catalog | None = None
         self._closed = False
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
+        """By process, since a fork can copy a lock that another thread holds."""
 
     def __enter__(self) -> Self:
         return self
@@ -84,7 +90,9 @@ class Index:
     ) -> list[Outcome]:
         """Fingerprint files and folders. If some fail, BatchError is raised after the rest.
 
-        New content under a known path is added beside the old, unless `replace` is set.
+        New content under a known path is added beside the old, unless `replace` is set. It then
+        takes over the tags, and the never-match ranges that still hold the same content. The
+        outcome's `reason` names what it could not take over.
         """
         outcomes = list(self.add_each(paths, methods=methods, replace=replace))
         _raise_failures(outcomes, outcomes)
@@ -110,6 +118,7 @@ class Index:
             return
         catalog = self._catalog(create=True)
         with Writer(catalog) as writer:
+            replacer = Replacer(writer, self._pool)
 
             def read(item: Input, report: OnProgress | None = None) -> Future[Any]:
                 arguments = absolute(item.path), self.path, writer.incoming, names
@@ -120,18 +129,22 @@ class Index:
                 known = catalog.by_stamp(path, item.stamp)
                 if known is None or not set(names) <= set(known.methods):
                     return read(item, report)
-                same = NewReference(path, item.stamp, known.sha256, known.size, ())
-                if replace and writer.add(same, replace=True) is None:
-                    return read(item, report)
-                return Outcome(item.path, "unchanged", reference=known)
+                losses = ""
+                if replace:
+                    same = NewReference(path, item.stamp, known.sha256, known.size, ())
+                    known, losses = replacer.add(same)
+                    if known is None:
+                        return read(item, report)
+                return Outcome(item.path, "unchanged", losses, reference=known)
 
             def commit(item: Input, new: NewReference) -> Outcome:
                 known = catalog.by_hash(new.sha256)
-                if (reference := writer.add(new, replace=replace)) is None:
+                reference, losses = replacer.add(new) if replace else (writer.add(new), "")
+                if reference is None:
                     return commit(item, read(item).result())  # it was removed meanwhile
                 fresh = known is None or not set(names) <= set(known.methods)
                 status: Status = "added" if fresh else "known"
-                return Outcome(item.path, status, info=new.info, reference=reference)
+                return Outcome(item.path, status, losses, info=new.info, reference=reference)
 
             # Not waited for: it queues behind the files in hand, which must go on being committed.
             update: Future[Any] | None = None
@@ -235,7 +248,15 @@ class Index:
 
     def verify(self, *, repair: bool = False, progress: Progress | None = None) -> Verification:
         """Read every part of the index. `repair` rebuilds what it can and sets the rest aside."""
-        report: Verification = self._maintain("verify", repair, progress=progress)
+        try:
+            report: Verification = self._maintain("verify", repair, progress=progress)
+        except InUseError:  # on Windows; this process and its idle workers may be the users
+            self._pool.close()
+            self._pool = self._hire()
+            if opened := self._opened:
+                self._opened = None
+                opened.close()
+            report = self._maintain("verify", repair, progress=progress)
         if repair:
             self._maintain("update_segments")
         return report
@@ -263,7 +284,7 @@ class Index:
         )
 
     def _catalog(self, *, create: bool = False) -> Catalog:
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             if self._closed:
                 raise UsageError("the index was closed")
             if self._opened is None or self._opened.replaced:
@@ -306,7 +327,9 @@ def compare(queries: Paths, against: Paths, **options: Any) -> list[Match]:
         return index.search(queries, **options)
 
 
-def _cluster(address: str, jobs: int | None) -> Workers:
+def _workers(address: str | None, jobs: int | None) -> Workers:
+    if address is None:
+        return Pool(jobs)
     if not importlib.util.find_spec("distributed"):
         raise UsageError("a scheduler needs Dask: pip install 'cliptrace[cluster]'")
     from cliptrace.cluster.workers import Cluster

@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from dataclasses import replace as changed
 from typing import Annotated
 
 import typer
@@ -20,6 +22,7 @@ from cliptrace.cli.tag import IgnoreOption, SheetOption, TagOption, apply_sheet,
 from cliptrace.files.guard import check_outputs
 from cliptrace.formats import REFERENCE_COLUMNS, clock, counted, reference_record, write_csv
 from cliptrace.index import Index
+from cliptrace.inputs import Outcome
 from cliptrace.methods import METHODS
 
 
@@ -35,7 +38,10 @@ def add(
         ),
     ] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Drop older content stored under the same paths.")
+        bool,
+        typer.Option(
+            "--replace", help="Drop older content stored under the same paths, but keep its tags."
+        ),
     ] = False,
     tags: TagOption = None,
     ignore: IgnoreOption = None,
@@ -62,12 +68,20 @@ def add(
         with console.progress_bar("Adding") as progress:
             methods = method or ["default"]
             outcomes = library.add_each(paths, methods=methods, replace=replace, progress=progress)
-            for outcome in tally.watch(outcomes):
+            for outcome in tally.watch(_warning_of_losses(outcomes)):
                 if annotation and outcome.reference:
                     warn(annotation.apply(library, [outcome.reference]))
         console.say(f"Files: {tally}.")
         tagged = rows is None or apply_sheet(rows, library)
     raise typer.Exit(int(tally.failed or not tagged))
+
+
+def _warning_of_losses(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+    for outcome in outcomes:
+        if outcome.reference and outcome.reason:
+            console.complain("warning", f"{outcome.path}: {outcome.reason}")
+            outcome = changed(outcome, reason="")
+        yield outcome
 
 
 def list_references(

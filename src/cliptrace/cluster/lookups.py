@@ -1,6 +1,7 @@
 """Lookups spread over a cluster. Each worker reads its own segments, which stay in its memory."""
 
 import asyncio
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -13,22 +14,36 @@ import numpy as np
 from distributed.protocol.serialize import to_serialize
 
 from cliptrace.arrays import Array, Ints
-from cliptrace.cluster.workers import Opaque, connect
+from cliptrace.cluster import identity
+from cliptrace.cluster.workers import Opaque, Scheduler, connect
 from cliptrace.jobs import views
 from cliptrace.matching.inverted import InvertedFile, Postings, Request
 from cliptrace.matching.segment import Segment
 from cliptrace.pool import BEAT_S
 from cliptrace.protocol import Lexicon
 from cliptrace.store.catalog import SEGMENTS, Catalog
+from cliptrace.store.files import StaleError
+from cliptrace.store.recent import Recent
 from cliptrace.store.segments import open_segment
 from cliptrace.store.snapshot import Snapshot
 
 T = TypeVar("T")
 
+_HANDLER = "cliptrace_" + hashlib.sha256(repr(identity.OWN).encode()).hexdigest()[:16]
+"""The name under which a worker answers lookups. One with other code never answers to it."""
 
-def run(path: str, address: str, job: str, args: tuple[Any, ...]) -> Any:
-    """Do a job in a process that belongs to a cluster's worker."""
-    views.take_snapshot = partial(_SpreadSnapshot, address)
+
+def run(
+    path: str,
+    scheduler: Scheduler,
+    worker: str,
+    expected: dict[str, str],
+    job: str,
+    args: tuple[Any, ...],
+) -> Any:
+    """Do a job in a process that belongs to a cluster's worker, and may be younger than it."""
+    identity.require(expected, identity.OWN, worker)
+    views.take_snapshot = partial(_SpreadSnapshot, scheduler)
     return resolve_name(job)(path, *args)
 
 
@@ -40,25 +55,29 @@ class _Shelved(NamedTuple):
 
 
 class _SpreadSnapshot(Snapshot):
-    def __init__(self, address: str, catalog: Catalog, *args: Any) -> None:
+    def __init__(self, scheduler: Scheduler, catalog: Catalog, *args: Any) -> None:
         super().__init__(catalog, *args)
-        self._address = address
+        self._scheduler = scheduler
 
     def _inverted_file(self, lexicon: Lexicon, segments: Sequence[Segment]) -> InvertedFile:
         paths = [self.catalog.folder / SEGMENTS / name for name in self.segments[lexicon]]
         if len(paths) < 2:  # a trip to another worker would gain nothing
             return super()._inverted_file(lexicon, segments)
-        return _SpreadFile(segments, self.prints(lexicon.kind), self._address, paths)
+        return _SpreadFile(segments, self.prints(lexicon.kind), self._scheduler, paths)
 
 
 class _SpreadFile(InvertedFile):
     """The first segments have `paths`. Any other was derived in this process, and is read here."""
 
     def __init__(
-        self, segments: Sequence[Segment], live: Collection[int], address: str, paths: list[Path]
+        self,
+        segments: Sequence[Segment],
+        live: Collection[int],
+        scheduler: Scheduler,
+        paths: list[Path],
     ) -> None:
         super().__init__(segments, live)
-        self._address, self._shelved = address, list(map(_Shelved, paths, self._bases))
+        self._scheduler, self._shelved = scheduler, list(map(_Shelved, paths, self._bases))
 
     def sift(
         self,
@@ -67,7 +86,7 @@ class _SpreadFile(InvertedFile):
         sieve: Callable[[Postings], T],
         handicaps: Array | None = None,
     ) -> list[T]:
-        client = _client(self._address)
+        client = _client(self._scheduler)
         workers = sorted(client.nthreads())
         shelves: dict[str, list[int]] = defaultdict(list)
         for number in range(len(self._shelved) if workers else 0):
@@ -89,7 +108,7 @@ class _SpreadFile(InvertedFile):
             worker: Opaque((work, [self._shelved[number] for number in numbers], args))
             for worker, numbers in shelves.items()
         }
-        client = _client(self._address)
+        client = _client(self._scheduler)
         results = zip(shelves.values(), client.sync(_ask_all, client, orders), strict=True)
         done = {tuple(numbers): found for numbers, found in results if found is not None}
         if rest := tuple(sorted(set(range(len(self._segments))).difference(*done))):
@@ -124,10 +143,13 @@ async def _ask_all(client: Any, orders: dict[str, Opaque]) -> list[Any]:
 async def _ask(client: Any, worker: str, order: Opaque) -> Any:
     with suppress(OSError):
         if worker not in _listening:
+            if isinstance(found := (await identity.ask(client, [worker]))[worker], OSError):
+                raise found
+            identity.require(identity.OWN, found, worker)
             await client.run(_listen, workers=[worker])
             _listening.add(worker)
         # A worker that was restarted under the same address does not listen, and says nothing.
-        if reply := await client.rpc(worker).cliptrace(order=to_serialize(order)):
+        if reply := await getattr(client.rpc(worker), _HANDLER)(order=to_serialize(order)):
             return reply.value
     _listening.discard(worker)
     return None
@@ -137,25 +159,19 @@ def _listen(dask_worker: Any) -> None:
     async def answer(order: Opaque) -> Any:
         return to_serialize(Opaque(await asyncio.to_thread(_serve, order)))
 
-    dask_worker.handlers["cliptrace"] = answer
+    dask_worker.handlers[_HANDLER] = answer
 
 
-_mapped: dict[Path, Segment] = {}
+_mapped: Recent[Segment] = Recent()
 
 
 def _serve(order: Opaque) -> Any:
-    """None if a segment has been merged away. The job that asks still has it mapped."""
+    """None if a segment cannot be opened here. The job that asks has it mapped."""
     work, shelved, args = order.value
-    held = []
-    for path, base in shelved:
-        if (segment := _mapped.get(path)) is None:
-            for gone in [old for old in _mapped.copy() if not old.exists()]:
-                _mapped.pop(gone, None)
-            try:
-                segment = _mapped[path] = open_segment(path)
-            except FileNotFoundError:
-                return None
-        held.append((segment, base))
+    try:
+        held = [(_mapped.get(path, partial(open_segment, path)), base) for path, base in shelved]
+    except (FileNotFoundError, StaleError):
+        return None
     return work(held, *args)
 
 

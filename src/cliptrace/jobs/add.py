@@ -13,7 +13,7 @@ from cliptrace.errors import MediaError
 from cliptrace.forks import Call, Fork
 from cliptrace.inputs import content_hash, stamp_of
 from cliptrace.jobs.reading import open_part, read_blocks
-from cliptrace.jobs.views import catalog_of
+from cliptrace.jobs.views import catalog_of, retrying
 from cliptrace.match import Medium
 from cliptrace.media.excerpts import shown_size
 from cliptrace.media.info import MediaInfo, Track
@@ -55,6 +55,7 @@ class Extracted(NamedTuple):
     """By track and name of kind."""
 
 
+@retrying
 def fingerprint(
     path: str, folder: Path, incoming: Path, names: tuple[str, ...]
 ) -> NewReference | Fork:
@@ -86,6 +87,7 @@ def fingerprint(
     return Fork(calls, Call(f"{__name__}:assemble", (order,)), scratch)
 
 
+@retrying
 def extract(path: str, order: Order, target: Path, part: Part) -> Extracted:
     catalog, kinds = catalog_of(order.folder), order.kinds
     models = {kind: recorded_model(catalog, kind) or {} for kind in kinds}

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cliptrace import methods
-from cliptrace.jobs.views import catalog_of
+from cliptrace.jobs.views import catalog_of, forget, retrying
 from cliptrace.pool import PULSE
 from cliptrace.store import compaction, merging, verification
 from cliptrace.store.reports import Merged, Verification
 from cliptrace.store.writer import Writer
 
 
+@retrying
 def update_segments(folder: str) -> None:
     """Bring every inverted file up to date."""
+    forget(catalogs=False)  # an earlier search would pin the segments that are merged away
     catalog = catalog_of(Path(folder))
     with Writer(catalog) as writer:
         with writer.turn():
@@ -22,11 +24,15 @@ def update_segments(folder: str) -> None:
             compaction.update(writer, lexicon)
 
 
+@retrying
 def verify(folder: str, repair: bool) -> Verification:
+    if repair:
+        forget()  # Windows does not replace a catalog that is open
     run = verification.repair if repair else verification.verify
     return run(Path(folder), methods.kinds, _report)
 
 
+@retrying
 def merge(folder: str, sources: Sequence[Path]) -> Merged:
     return merging.merge(Path(folder), sources, _report)
 

@@ -1,19 +1,22 @@
 """The SQLite catalog: what the index holds. Committing here makes files visible."""
 
+import errno
 import json
 import os
 import sqlite3
-import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cliptrace.errors import DamageError, StoreError, UsageError
 from cliptrace.match import Medium, Span
 from cliptrace.store import seals
+from cliptrace.store.connection import Connection
+from cliptrace.store.files import DURABLE, StaleError, sync_commit, sync_folder, writing
 
 FORMAT = 1
 APPLICATION_ID = 0x436C5472
@@ -25,6 +28,7 @@ _CIRCUMSTANCES = {
     getattr(sqlite3, f"SQLITE_{name}")
     for name in ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM")
 }
+_UNWRITTEN = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_FSYNC}
 
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS refs (
@@ -66,7 +70,7 @@ class Reference:
     height: int
     damage: tuple[str, ...]
     methods: tuple[str, ...]
-    tags: dict[str, str]
+    tags: dict[str, str] = field(hash=False)
     ignored: tuple[Span, ...]
     """Parts that never match, such as a licensed song."""
 
@@ -85,24 +89,25 @@ class Catalog:
 
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         self.folder = folder
-        self._lock = threading.RLock()
-        self._checked: int | None = None
+        self._checked: tuple[int, ...] | None = None
         self._closed = False
         path = folder / NAME
-        if not path.exists():
+        self._connection = Connection(partial(_connect, path))
+        self._lock = self._connection.lock
+        self._sealing = 0
+        if not os.path.exists(path):  # noqa: PTH110 - never raises
             self._expect_new(create)
-        with self._translating():
-            if create:
+        if create and not folder.is_dir():
+            with writing(folder):
                 folder.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, BUSY_S, isolation_level=None, check_same_thread=False)
-            self._file = path.stat()
+            with suppress(StoreError):  # the parent may be closed to reading
+                sync_folder(folder.parent)
         try:
-            for pragma in "foreign_keys = ON", "synchronous = EXTRA", "cell_size_check = ON":
-                self.query(f"PRAGMA {pragma}")
-            self.query("PRAGMA temp_store = MEMORY")
-            self._check_format()
-            with self._translating():
-                seals.maintain(self._db)
+            with self._lock, self._translating():
+                db = self._connection.db
+                self._file, self._sealing = path.stat(), self._connection.number
+                self._check_format()
+                seals.maintain(db)
         except BaseException:
             self.close()
             raise
@@ -110,7 +115,17 @@ class Catalog:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._db.close()
+            self._connection.close()
+
+    @property
+    def _db(self) -> sqlite3.Connection:
+        db = self._connection.db
+        if self._sealing != self._connection.number:  # the first use after a fork
+            if self.replaced:
+                raise StaleError(f"the index at {self.folder} was replaced; try again")
+            seals.maintain(db)
+            self._sealing = self._connection.number
+        return db
 
     @property
     def replaced(self) -> bool:
@@ -123,7 +138,7 @@ class Catalog:
     def check(self) -> None:
         """Raise if any row is not as it was written. Free until someone else commits."""
         with self.transaction():
-            if (version := self.generation()[0]) == self._checked:
+            if (version := self.generation()[:2]) == self._checked:
                 return
             if self.query("PRAGMA main.integrity_check(1)") != [("ok",)]:
                 raise self._damaged("its pages do not fit together")
@@ -154,10 +169,14 @@ class Catalog:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield
+            if write:
+                sync_commit(self.folder / NAME)
 
-    def generation(self) -> tuple[int, int]:
+    def generation(self) -> tuple[int, int, int]:
         """Changes whenever anyone commits."""
-        return self.query("PRAGMA data_version")[0][0], self._db.total_changes
+        with self._lock:
+            version = self.query("PRAGMA data_version")[0][0]
+            return self._connection.number, version, self._db.total_changes
 
     def references(self, ids: Sequence[int] | None = None) -> list[Reference]:
         """All references, or those of `ids` that exist, oldest first."""
@@ -198,6 +217,12 @@ class Catalog:
         """The reference that was at this path when it last had this size and these times."""
         sql = "SELECT ref FROM paths WHERE path = ? AND stamp = ?"
         return self._first(sql, os.fsencode(path), stamp)
+
+    def by_path(self, path: str) -> list[Reference]:
+        """The contents that were added under this path, oldest first."""
+        with self.transaction():
+            rows = self.query("SELECT ref FROM paths WHERE path = ?", os.fsencode(path))
+            return self.references([ref for (ref,) in rows])
 
     def names_print(self, file: str) -> bool:
         return bool(self.query("SELECT 1 FROM prints WHERE file = ?", file))
@@ -259,8 +284,26 @@ class Catalog:
         try:
             yield
         except OSError as error:
-            raise StoreError(f"cannot use the index at {self.folder}: {error}") from error
+            kind = StaleError if error.errno == errno.ESTALE else StoreError
+            raise kind(f"cannot use the index at {self.folder}: {error}") from error
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _CIRCUMSTANCES:
-                raise StoreError(f"cannot use the index at {self.folder}: {error}") from error
+            code, path = getattr(error, "sqlite_errorcode", 0), self.folder / NAME
+            if code in _UNWRITTEN:
+                raise StoreError(f"cannot write to {path}: {error}") from error
+            if code & 0xFF in _CIRCUMSTANCES:
+                # SQLite does not tell a stale handle from other failures to read.
+                kind = StaleError if code & 0xFF == sqlite3.SQLITE_IOERR else StoreError
+                raise kind(f"cannot use {path}: {error}") from error
             raise self._damaged(str(error)) from error
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, BUSY_S, isolation_level=None, check_same_thread=False)
+    own = "foreign_keys = ON", "cell_size_check = ON", "temp_store = MEMORY"
+    try:
+        for pragma in *DURABLE, *(f"PRAGMA {setting}" for setting in own):
+            db.execute(pragma)
+    except BaseException:
+        db.close()
+        raise
+    return db

@@ -22,6 +22,14 @@ MAX_DEAD_SHARE = 0.25
 
 def update(writer: Writer, lexicon: Lexicon) -> None:
     """Cover every fingerprint with a segment, merge small segments and purge removed postings."""
+    for batch in _batches(_purge(writer, lexicon), BATCH_HOURS * 3600 * lexicon.kind.rate):
+        writer.sweep_segments()  # each step had mapped those that it replaced
+        _cover(writer, lexicon, batch[-1].id)
+    writer.sweep_segments()
+
+
+def _purge(writer: Writer, lexicon: Lexicon) -> list[Print]:
+    """Returns the fingerprints that no segment covers."""
     with writer.turn():
         sql = "SELECT file FROM segments WHERE lexicon = ? AND version != ?"
         if outdated := [f for (f,) in writer.catalog.query(sql, lexicon.name, lexicon.version)]:
@@ -32,11 +40,14 @@ def update(writer: Writer, lexicon: Lexicon) -> None:
         for name, segment in segments.items():
             if _dead_share(segment, live) > MAX_DEAD_SHARE:
                 _publish(writer, lexicon, [name], merge_segments([segment], live))
-    for batch in _batches(view.pending(lexicon), BATCH_HOURS * 3600 * lexicon.kind.rate):
-        with writer.turn():
-            view = Snapshot(writer.catalog, [lexicon.kind], [lexicon])
-            if pending := [p for p in view.pending(lexicon) if p.id <= batch[-1].id]:
-                _append(writer, lexicon, view, view.invert(lexicon, pending))
+    return view.pending(lexicon)
+
+
+def _cover(writer: Writer, lexicon: Lexicon, last_print: int) -> None:
+    with writer.turn():
+        view = Snapshot(writer.catalog, [lexicon.kind], [lexicon])
+        if pending := [p for p in view.pending(lexicon) if p.id <= last_print]:
+            _append(writer, lexicon, view, view.invert(lexicon, pending))
 
 
 def _append(writer: Writer, lexicon: Lexicon, view: Snapshot, fresh: Segment) -> None:

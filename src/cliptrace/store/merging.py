@@ -1,6 +1,5 @@
 """Copy the references of other indexes into one. The sources are only read, and may be in use."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -11,10 +10,10 @@ from cliptrace.errors import DamageError, UsageError
 from cliptrace.store import entries, kinds
 from cliptrace.store.catalog import NAME, Catalog
 from cliptrace.store.entries import NewPrint, NewReference
-from cliptrace.store.files import sync
+from cliptrace.store.files import reading, sync, written
 from cliptrace.store.prints import PrintFile
 from cliptrace.store.reports import Merged
-from cliptrace.store.writer import Writer, writing
+from cliptrace.store.writer import Writer
 
 
 def merge(folder: Path, sources: Sequence[Path], progress: Callable[[float], None]) -> Merged:
@@ -96,12 +95,13 @@ class _Copier:
         target = self._writer.incoming / stored.path.name
         try:
             PrintFile(stored.path).check()
-            source = stored.path.open("rb")
+            with reading(stored.path):
+                content = stored.path.read_bytes()
         except FileNotFoundError as error:
             if origin.names_print(stored.path.name):
                 raise DamageError(stored.path, "is missing") from error
             return None
-        with source, writing(self._writer.catalog.folder), target.open("wb") as file:
-            shutil.copyfileobj(source, file)
+        with written(target) as file:
+            file.write(content)
             sync(file)
         return stored._replace(path=target)

@@ -9,7 +9,7 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ import numpy as np
 from cliptrace.arrays import Rows
 from cliptrace.errors import DamageError
 from cliptrace.protocol import Kind
-from cliptrace.store.files import sync
+from cliptrace.store.files import reading, sync, written
 
 CHUNK_S = 20
 
@@ -36,7 +36,7 @@ class Chunks(NamedTuple):
     @staticmethod
     def join(stretches: Sequence["Chunks"], path: Path) -> "Chunks":
         ends = [0]
-        with path.open("wb") as file:
+        with written(path) as file:
             for stretch in stretches:
                 ends += [file.tell() + end for end in stretch.ends[1:]]
                 file.write(stretch.path.read_bytes())
@@ -45,7 +45,7 @@ class Chunks(NamedTuple):
     def seal(self, about: Mapping[str, object]) -> None:
         layout = {name: value for name, value in self._asdict().items() if name != "path"}
         trailer = zlib.compress(json.dumps({**layout, **about}).encode())
-        with self.path.open("ab") as file:
+        with written(self.path, "ab") as file:
             file.write(trailer + len(trailer).to_bytes(4, "little"))
             sync(file)
 
@@ -65,7 +65,8 @@ class PrintWriter:
         self._shift, self._start = round(from_s * kind.rate), round(start_s * kind.rate)
         self._held = [np.empty(0, kind.dtype)]
         self._ends = [0]
-        path.write_bytes(b"")
+        with written(path):
+            pass
 
     def write(self, rows: Rows) -> None:
         if self._kept != (0, math.inf):
@@ -97,7 +98,7 @@ class PrintWriter:
         columns = rows[:cut].view(np.uint8).reshape(cut, rows.itemsize).T
         differences = np.diff(columns, prepend=np.uint8(0))
         packer = zlib.compressobj(strategy=zlib.Z_RLE)
-        with self._path.open("ab") as file:
+        with written(self._path, "ab") as file:
             file.write(packer.compress(differences.tobytes()) + packer.flush())
             self._ends.append(file.tell())
 
@@ -108,7 +109,7 @@ class PrintFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            with path.open("rb") as file:
+            with reading(path), path.open("rb") as file:
                 end = file.seek(-4, os.SEEK_END)
                 size = int.from_bytes(file.read(), "little")
                 file.seek(end - size)
@@ -125,6 +126,11 @@ class PrintFile:
         columns = differences.reshape(dtype.itemsize, -1).cumsum(axis=1, dtype=np.uint8)
         return np.frombuffer(columns.T.tobytes(), dtype)
 
+    def holding(self, start: int, stop: int) -> range:
+        """The numbers of the chunks with these ticks."""
+        first = max(0, start) // self.chunk_ticks
+        return range(first, min(self.chunks, -(-stop // self.chunk_ticks)))
+
     def check(self) -> None:
         """Raise if any chunk is damaged."""
         for number in range(self.chunks):
@@ -132,9 +138,18 @@ class PrintFile:
 
     def _unpacked(self, number: int) -> bytes:
         start, end = self.about["ends"][number : number + 2]
-        with self.path.open("rb") as file:
-            file.seek(start)
+        with reading(self.path), self.path.open("rb") as file:
             try:
-                return zlib.decompress(file.read(end - start))
+                with reading(self.path):
+                    file.seek(start)
+                    return zlib.decompress(file.read(end - start))
             except (OSError, zlib.error) as error:
                 raise DamageError(self.path) from error
+
+
+def between(chunks: Iterable[Rows], kind: Kind, start: int, stop: int) -> Rows:
+    """The rows of consecutive chunks with start <= tick < stop."""
+    # Joining as bytes skips NumPy's slow comparison of structured types.
+    rows = np.frombuffer(b"".join(chunk.tobytes() for chunk in chunks), kind.dtype)
+    low, high = rows["tick"].searchsorted([max(0, start), max(0, stop)])
+    return rows[low:high]

@@ -1,6 +1,7 @@
 """Segment files: memory-mapped, and checked page by page as they are first read."""
 
 import mmap
+import os
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from cliptrace.arrays import Array, Bools, Ints
 from cliptrace.errors import DamageError
 from cliptrace.jit import kernel
 from cliptrace.matching.segment import Segment
-from cliptrace.store.files import sync
+from cliptrace.store.files import pin, reading, sync, written
 
 MAGIC = int.from_bytes(b"CTSEGM01", "little")
 PAGE = 4096
@@ -20,7 +21,7 @@ PARTS = ("header", "print_ids", "bounds", "directory", "postings", "payload")
 def write_segment(segment: Segment, path: Path) -> None:
     arrays = [getattr(segment, name) for name in PARTS[1:]]
     header = np.array([MAGIC, segment.key_bits, segment.payload.itemsize, *map(len, arrays)], "<i8")
-    with path.open("w+b") as file:
+    with written(path, "w+b") as file:
         for array in header, *arrays:
             file.write(array.data)
             file.write(bytes(-file.tell() % ALIGN))
@@ -31,12 +32,15 @@ def write_segment(segment: Segment, path: Path) -> None:
 
 
 def open_segment(path: Path) -> Segment:
-    """Map a segment, reading only its header and its list of fingerprints."""
-    damaged = DamageError(path)
-    with path.open("rb") as file:
-        count, rest = divmod(path.stat().st_size, PAGE + 8)
+    """Map a segment, reading only its header and its list of fingerprints.
+
+    No writer deletes the file until the segment and all views of its arrays are gone.
+    """
+    with reading(path), path.open("rb") as file:
+        pin(file)
+        count, rest = divmod(os.fstat(file.fileno()).st_size, PAGE + 8)
         if rest or not count:
-            raise damaged
+            raise DamageError(path)
         data = _map(file.fileno())
     pages, sums = _pages(data, count), np.frombuffer(data, "<u8", count, count * PAGE)
     checked = np.zeros(count, np.bool_)
@@ -46,12 +50,12 @@ def open_segment(path: Path) -> Segment:
         offset, size, length = places[part]
         done = checked[offset // PAGE : (offset + size * length) // PAGE + 1].all()
         if not (done or _check(pages, sums, checked, offset, size, starts, stops)):
-            raise damaged
+            raise DamageError(path)
 
     check("header", np.array([0]), np.array([8]))
     magic, key_bits, payload_bytes, *lengths = np.frombuffer(data, "<i8", 8).tolist()
     if magic != MAGIC:
-        raise damaged
+        raise DamageError(path)
     arrays, offset = [], ALIGN
     dtypes = "<i8", "<i8", "<u4", "<u4", f"<u{payload_bytes}"
     for part, dtype, length in zip(PARTS[1:], dtypes, lengths, strict=True):

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from cliptrace.matching.inverted import InvertedFile
 from cliptrace.matching.segment import Segment, Words, build_segment
 from cliptrace.protocol import Kind, Lexicon, Model, Print
 from cliptrace.store.catalog import PRINTS, SEGMENTS, Catalog
+from cliptrace.store.files import StaleError
 from cliptrace.store.kinds import recorded_model
-from cliptrace.store.prints import PrintFile
+from cliptrace.store.prints import PrintFile, between
 from cliptrace.store.segments import open_segment
 
 CACHED_CHUNKS = 1024
@@ -40,13 +41,14 @@ class Snapshot:
         self._covered: dict[Lexicon, int] = defaultdict(int)
         self._inverted: dict[Lexicon, InvertedFile] = {}
         self._models: dict[Kind, Model] = {}
-        self._file = lru_cache(CACHED_CHUNKS)(self._open_file)
-        self.lacking = lru_cache(None)(self._lacking)
-        self._chunk = lru_cache(CACHED_CHUNKS)(self._read_chunk)
+        # No cache refers to the snapshot, so that its segments are let go as soon as it is.
+        names, cached = self._names, lru_cache(CACHED_CHUNKS)
+        self._file = file = cached(lambda i: PrintFile(catalog.folder / PRINTS / names[i]))
+        self._chunk = cached(lambda kind, i, number: file(i).chunk(number, kind.dtype))
+        self.lacking = lru_cache(None)(partial(_lacking, catalog))
         # Writers delete files only after a commit, which waits for this transaction.
         with catalog.transaction():
             catalog.check()
-            self.generation = catalog.generation()
             self.methods = catalog.methods()
             self._hours: float = catalog.query("SELECT total(seconds) / 3600 FROM refs")[0][0]
             self._ignored = {
@@ -74,21 +76,22 @@ class Snapshot:
 
     def rows(self, kind: Kind, print_id: int, start: int = 0, stop: int | None = None) -> Rows:
         try:
+            return self._rows(kind, print_id, start, stop)
+        except StaleError:  # opened anew, the file proves to be either unchanged or removed
+            return self._rows(kind, print_id, start, stop)
+
+    def _rows(self, kind: Kind, print_id: int, start: int, stop: int | None) -> Rows:
+        try:
             file = self._file(print_id)
             stop = file.chunks * file.chunk_ticks if stop is None else stop
-            first = max(0, start) // file.chunk_ticks
-            numbers = range(first, min(file.chunks, -(-stop // file.chunk_ticks)))
-            chunks = [self._chunk(kind, print_id, number) for number in numbers]
+            chunks = [self._chunk(kind, print_id, number) for number in file.holding(start, stop)]
         except FileNotFoundError as error:
             if self.catalog.query("SELECT 1 FROM prints WHERE id = ?", print_id):
                 raise _missing(error) from error
             chunks = []  # removed since the snapshot was taken
         except PermissionError as error:
             raise StoreError(f"cannot read {error.filename}: {error.strerror}") from error
-        # Joining as bytes skips NumPy's slow comparison of structured types.
-        rows = np.frombuffer(b"".join(chunk.tobytes() for chunk in chunks), kind.dtype)
-        low, high = rows["tick"].searchsorted([max(0, start), max(0, stop or 0)])
-        return rows[low:high]
+        return between(chunks, kind, start, stop or 0)
 
     def inverted(self, lexicon: Lexicon) -> InvertedFile:
         if lexicon not in self._inverted:
@@ -122,14 +125,6 @@ class Snapshot:
     def _inverted_file(self, lexicon: Lexicon, segments: Sequence[Segment]) -> InvertedFile:
         return InvertedFile(segments, self.prints(lexicon.kind))
 
-    def _lacking(self, kind: Kind, methods: tuple[str, ...]) -> list[int]:
-        """The references with this kind's medium that were added with none of these methods."""
-        sql = (
-            "SELECT id FROM refs WHERE instr(media, ?) AND id NOT IN "
-            "(SELECT ref FROM ref_methods WHERE method IN (SELECT value FROM json_each(?)))"
-        )
-        return [ref for (ref,) in self.catalog.query(sql, kind.medium, json.dumps(methods))]
-
     def _load_prints(self, kind: Kind) -> None:
         model = recorded_model(self.catalog, kind)
         self._models[kind] = kind.shipped_model() if model is None else model
@@ -150,11 +145,14 @@ class Snapshot:
                 raise _missing(error) from error
             self._covered[lexicon] = last_print
 
-    def _open_file(self, print_id: int) -> PrintFile:
-        return PrintFile(self.catalog.folder / PRINTS / self._names[print_id])
 
-    def _read_chunk(self, kind: Kind, print_id: int, number: int) -> Rows:
-        return self._file(print_id).chunk(number, kind.dtype)
+def _lacking(catalog: Catalog, kind: Kind, methods: tuple[str, ...]) -> list[int]:
+    """The references with this kind's medium that were added with none of these methods."""
+    sql = (
+        "SELECT id FROM refs WHERE instr(media, ?) AND id NOT IN "
+        "(SELECT ref FROM ref_methods WHERE method IN (SELECT value FROM json_each(?)))"
+    )
+    return [ref for (ref,) in catalog.query(sql, kind.medium, json.dumps(methods))]
 
 
 def _missing(error: FileNotFoundError) -> DamageError:

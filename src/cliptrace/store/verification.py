@@ -11,11 +11,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from cliptrace.errors import DamageError
+from cliptrace.errors import DamageError, StoreError
 from cliptrace.store import entries, kinds, salvage
 from cliptrace.store.catalog import ASIDE, INCOMING, LOCK, NAME, PRINTS, SEGMENTS, Catalog
 from cliptrace.store.entries import NewPrint
-from cliptrace.store.files import move_in, sync
+from cliptrace.store.files import InUseError, move_in, sync, written
 from cliptrace.store.prints import PrintFile
 from cliptrace.store.reports import Verification
 from cliptrace.store.salvage import Claims, KindsOf, Plan
@@ -128,10 +128,21 @@ def _rebuild(folder: Path, plan: Plan) -> Path:
         for entry in plan.references:
             entries.enter(catalog, entry)
     if (folder / NAME).exists():
-        with Path(shutil.copy(folder / NAME, aside)).open("r+b") as copy:
+        with written(aside / NAME) as copy:
+            copy.write((folder / NAME).read_bytes())
             sync(copy)
+        shutil.copymode(folder / NAME, aside / NAME)
     move_in(list(folder.glob(f"{NAME}-*")), aside)  # an old journal would spoil the new catalog
-    move_in([draft / NAME], folder)
+    try:
+        move_in([draft / NAME], folder)
+    except StoreError as error:
+        if not (isinstance(error.__cause__, PermissionError) and (draft / NAME).exists()):
+            raise
+        move_in(list(aside.glob(f"{NAME}-*")), folder)
+        for unused in aside, draft:
+            shutil.rmtree(unused, ignore_errors=True)
+        advice = "nothing was changed; close the other programs that use the index, and try again"
+        raise InUseError(f"{error}; {advice}") from error
     kept = {stored.path for entry in plan.references for stored in entry.prints}
     move_in([path for path in (folder / PRINTS).glob("*") if path not in kept], aside)
     return aside

@@ -12,7 +12,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -23,7 +23,7 @@ from cliptrace.errors import CliptraceError, StoreError
 from cliptrace.store import entries
 from cliptrace.store.catalog import INCOMING, LOCK, PRINTS, SEGMENTS, Catalog, Reference
 from cliptrace.store.entries import NewPrint, NewReference
-from cliptrace.store.files import move_in
+from cliptrace.store.files import delete_unpinned, move_in, reading, writing, written
 
 __all__ = ["NewPrint", "NewReference", "Writer", "in_doubt", "writing"]
 
@@ -38,6 +38,7 @@ class Writer:
         self.incoming = catalog.folder / INCOMING / uuid.uuid4().hex
         self._turn = FileLock(catalog.folder / LOCK)
         self._alive = FileLock(self.incoming / LOCK, thread_local=False)
+        self._process = os.getpid()
 
     def __enter__(self) -> Self:
         with self.turn():
@@ -48,6 +49,8 @@ class Writer:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if os.getpid() != self._process:  # a forked child, whose parent is still writing
+            return
         self._alive.release()
         with suppress(OSError):
             if not (self.incoming / DOUBT).exists():  # else the next writer settles it
@@ -97,7 +100,7 @@ class Writer:
     def swap_segments(
         self, old: Collection[str], new: Path | None, lexicon: str, version: int, last_print: int
     ) -> None:
-        """Replace segments by a finished file, or by nothing."""
+        """Replace segments by a finished file, or by nothing. Those with readers stay on disk."""
         folder = self.catalog.folder / SEGMENTS
         with self.turn():
             with self.catalog.transaction(write=True):
@@ -107,14 +110,22 @@ class Writer:
                     move_in([new], folder)
                     values = new.name, lexicon, version, last_print
                     self.catalog.query("INSERT INTO segments VALUES (?, ?, ?, ?)", *values)
-            _delete(folder / name for name in old)
+            _delete((folder / name for name in old), delete_unpinned)
 
     def drop_segments(self, keep: Iterable[str] = ()) -> None:
         """Forget all inverted files but these lexicons'. They derive from the fingerprints."""
         sql = "DELETE FROM segments WHERE lexicon NOT IN (SELECT value FROM json_each(?))"
         with self.turn():
-            self.catalog.query(sql, json.dumps(list(keep)))
+            with self.catalog.transaction(write=True):
+                self.catalog.query(sql, json.dumps(list(keep)))
             self._sweep()
+
+    def sweep_segments(self) -> None:
+        """Delete the segments that the catalog does not name, and that nobody reads any more."""
+        with self.turn():
+            named = {name for (name,) in self.catalog.query("SELECT file FROM segments")}
+            present = (self.catalog.folder / SEGMENTS).glob("*")
+            _delete((path for path in present if path.name not in named), delete_unpinned)
 
     @contextmanager
     def _committing(self) -> Iterator[None]:
@@ -127,8 +138,8 @@ class Writer:
 
     def _doubt(self, names: Iterable[str]) -> None:
         """Note fingerprint files that are wanted only if the catalog names them after this."""
-        if lines := [f"{name}\n" for name in names]:
-            with (self.incoming / DOUBT).open("a", encoding="utf-8") as file:
+        if lines := [f"{name}\n".encode() for name in names]:
+            with written(self.incoming / DOUBT, "ab") as file:
                 file.writelines(lines)
 
     def _settle(self, incoming: Path) -> None:
@@ -140,8 +151,7 @@ class Writer:
         (incoming / DOUBT).unlink(missing_ok=True)
 
     def _sweep(self) -> None:
-        named = {name for (name,) in self.catalog.query("SELECT file FROM segments")}
-        _delete(p for p in (self.catalog.folder / SEGMENTS).glob("*") if p.name not in named)
+        self.sweep_segments()
         for folder in (self.catalog.folder / INCOMING).glob("*"):
             if folder != self.incoming:
                 with suppress(Timeout, OSError):
@@ -155,23 +165,15 @@ def in_doubt(folder: Path) -> set[str]:
     return {name for incoming in (folder / INCOMING).glob("*") for name in _listed(incoming)}
 
 
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """Report a full disk or a read-only folder as the index's fault."""
-    try:
-        yield
-    except OSError as error:
-        raise StoreError(f"cannot write to {folder}: {error.strerror or error}") from error
-
-
 def _listed(incoming: Path) -> set[str]:
     try:
-        return {Path(name).name for name in (incoming / DOUBT).read_text("utf-8").split()}
+        with reading(incoming / DOUBT):
+            return {Path(name).name for name in (incoming / DOUBT).read_text("utf-8").split()}
     except (FileNotFoundError, NotADirectoryError):
         return set()
 
 
-def _delete(paths: Iterable[Path]) -> None:
+def _delete(paths: Iterable[Path], delete: Callable[[Path], None] = Path.unlink) -> None:
     for path in paths:
-        with suppress(OSError):  # Windows keeps a mapped file; a later sweep gets it
-            path.unlink()
+        with suppress(OSError):  # it is in use; a later sweep gets it
+            delete(path)

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 from cliptrace.errors import StoreError
 from cliptrace.formats import MATCH_COLUMNS, Record, match_record
 from cliptrace.match import Match, Span
+from cliptrace.store.files import DURABLE, sync_commit
 
 Verdict: TypeAlias = Literal["confirmed", "dismissed"]
 
@@ -59,8 +60,13 @@ class Verdicts:
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self._path, timeout=60)) as db, db:
-                yield db
+            with closing(sqlite3.connect(self._path, timeout=60)) as db:
+                for pragma in DURABLE:
+                    db.execute(pragma)
+                with db:
+                    yield db
+                if db.total_changes:
+                    sync_commit(self._path)
         except sqlite3.Error as error:
             raise StoreError(f"cannot use the verdicts in {self._path}: {error}") from error
 
