@@ -7,12 +7,13 @@ demo: .venv/.run
 	$(BIN)/cliptrace demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # make bench SCRIPTS=folder/of/benchmark/scripts DATA=folder/to/build/in
 bench: .venv/.run

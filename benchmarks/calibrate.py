@@ -9,7 +9,7 @@ Run run.py for each seed first. Two kinds of material are pooled:
 - the benchmark's transformed queries, counting every row that names a wrong reference.
 
 An exponential is fitted to the upper tail without its three highest values, so no single false
-alarm sets the threshold. The result goes into `TAILS` in methods/default/scale.py.
+alarm sets the threshold. The result goes into `tail` in each medium's settings.py.
 """
 
 import argparse
@@ -21,7 +21,10 @@ import numpy as np
 import run
 
 import cliptrace
-from cliptrace.methods.default.scale import TAILS
+from cliptrace.methods.default.audio.settings import SCORING as SOUND
+from cliptrace.methods.default.video.settings import SCORING as PICTURE
+
+TAILS = {"audio": SOUND.tail, "video": PICTURE.tail}
 
 TAIL, LEFT_OUT = 40, 3
 

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 import numpy as np
 from numba import cuda
 
-from cliptrace.matching import mapping
+from cliptrace.methods.papers.crim import mapping
 
 # Reference frames, query frames and dimensions: 20 s of query against an hour.
 WORK = {"audio": (180_000, 1000, 26), "video": (45_000, 250, 16)}

@@ -17,9 +17,9 @@ from typing import get_args
 import run
 
 from cliptrace import Options, Span, methods
-from cliptrace.formats import MATCH_COLUMNS
-from cliptrace.match import Hit
-from cliptrace.options import Fusion
+from cliptrace.core.match import Hit
+from cliptrace.core.options import Fusion
+from cliptrace.files.formats import MATCH_COLUMNS
 
 COLUMNS = MATCH_COLUMNS[:7]
 PARTS = {

@@ -21,13 +21,14 @@ from pathlib import Path
 import numpy as np
 import run
 
+from cliptrace.core.records import MediaInfo
 from cliptrace.media.excerpts import measure
-from cliptrace.media.info import MediaInfo
-from cliptrace.methods.default import KEYPOINTS, PEAKS, THUMBNAILS
+from cliptrace.methods.default.audio.fingerprint import PEAKS
+from cliptrace.methods.default.video.fingerprint import KEYPOINTS, THUMBNAILS
 from cliptrace.store.catalog import Catalog
-from cliptrace.store.prints import PrintWriter
+from cliptrace.store.fingerprints import FingerprintWriter
 from cliptrace.store.snapshot import Snapshot
-from cliptrace.store.writer import NewPrint, NewReference, Writer
+from cliptrace.store.writer import NewFingerprint, NewReference, Writer
 
 SECONDS, PIECE_S = 120, 4
 STEP_HOURS = 20
@@ -39,24 +40,24 @@ class Splicer:
         view = Snapshot(Catalog(index), kinds)
         self.rng = np.random.default_rng(0)
         self.rows = {}
-        for kind in (kind for kind in kinds if view.prints(kind)):
+        for kind in (kind for kind in kinds if view.fingerprints(kind)):
             parts, base = [], 0
-            for stored in view.prints(kind).values():
+            for stored in view.fingerprints(kind).values():
                 parts.append(view.rows(kind, stored.id).copy())
-                parts[-1]["tick"] += base
-                base += stored.ticks
+                parts[-1]["frame"] += base
+                base += stored.frames
             rows = np.concatenate(parts)
-            self.rows[kind] = rows, rows["tick"].astype(np.int64)
+            self.rows[kind] = rows, rows["frame"].astype(np.int64)
 
     def piece(self, kind, number, speed=1.0):
         """Random rows, backwards, timed as piece `number` of a reference."""
-        rows, ticks = self.rows[kind]
+        rows, frames = self.rows[kind]
         length = round(PIECE_S * kind.rate)
-        start = self.rng.integers(ticks[-1] - 2 * length)
-        low, high = ticks.searchsorted([start, start + int(length * speed)])
+        start = self.rng.integers(frames[-1] - 2 * length)
+        low, high = frames.searchsorted([start, start + int(length * speed)])
         piece = rows[low:high][::-1].copy()
-        piece["tick"] = (
-            (number + 1) * length - 1 - ((ticks[low:high][::-1] - start) / speed).astype(int)
+        piece["frame"] = (
+            (number + 1) * length - 1 - ((frames[low:high][::-1] - start) / speed).astype(int)
         )
         return piece
 
@@ -89,15 +90,17 @@ def grow(index, splicer, hours):
         count = round(min(missing, STEP_HOURS) * 3600 / SECONDS)
         with Writer(catalog) as writer:
             for _ in range(count):
-                name, prints = uuid.uuid4().hex, []
+                name, fingerprints = uuid.uuid4().hex, []
                 for kind in splicer.rows:
-                    file = PrintWriter(writer.incoming / f"{name}.{kind.name}", kind)
+                    file = FingerprintWriter(writer.incoming / f"{name}.{kind.name}", kind)
                     file.write(splicer.make(kind))
                     chunks = file.finish()
-                    chunks.seal({})
-                    prints.append(NewPrint(kind.name, kind.version, chunks.ticks, chunks.path))
+                    chunks.write_trailer({})
+                    fingerprints.append(
+                        NewFingerprint(kind.name, kind.version, chunks.frames, chunks.path)
+                    )
                 identity = f"/distractors/{name}", "", name * 2, 0, ("default",)
-                writer.add(NewReference(*identity, MediaInfo(SECONDS, media), tuple(prints)))
+                writer.add(NewReference(*identity, MediaInfo(SECONDS, media), tuple(fingerprints)))
         # Adding a reference that is already there brings the segments up to date.
         cost = run.cliptrace("add", catalog.references([1])[0].path, "--index", index)
         each = f"{cost.cpu_s * 3600 / SECONDS / count:.2f} CPU s per hour, {cost.megabytes:.0f} MB"

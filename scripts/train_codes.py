@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 import scipy.linalg
 
-from cliptrace.video.keypoints import MIRROR, detect
+from cliptrace.methods.default.video.keypoints import MIRROR, detect
 
 BITS, VIEWS = 64, 2000
 SIZE = np.array([240, 135])

@@ -16,7 +16,8 @@ import numpy as np
 import train_codes
 
 from cliptrace import training
-from cliptrace.methods import words_audio, words_video
+from cliptrace.methods.papers.words import audio as words_audio
+from cliptrace.methods.papers.words import video as words_video
 
 
 def audio(material):

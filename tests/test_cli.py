@@ -11,7 +11,7 @@ import pytest
 from kit import excerpt, flip
 
 from cliptrace import cli
-from cliptrace.formats import write_csv
+from cliptrace.files.formats import write_csv
 
 Run = namedtuple("Run", "status out err")
 COLUMNS = "query_id,ref_id,query_start,query_end,ref_start,ref_end,score,media"

@@ -24,11 +24,14 @@ from typer.testing import CliRunner
 
 from cliptrace import BatchError, ClusterError, DamageError, Index, MediaError, synthetic
 from cliptrace.cli import app
-from cliptrace.cluster import identity, lookups, workers
+from cliptrace.jobs import lookups
 from cliptrace.jobs.views import snapshot
 from cliptrace.media.encode import write_media
-from cliptrace.methods.default import METHOD, PAIRS
+from cliptrace.methods.default import METHOD
+from cliptrace.methods.default.audio.fingerprint import PAIRS
 from cliptrace.store import compaction
+from cliptrace.workers import cluster as workers
+from cliptrace.workers import identity
 
 HANDLER = lookups._HANDLER
 TLS = dask.config.get("distributed.comm.tls")
@@ -119,10 +122,10 @@ def test_an_index_added_on_a_cluster_is_the_same(client, built_index, originals,
 
 def test_what_a_worker_cannot_answer_is_read_by_the_job(client, segmented, tmp_path):
     with inline_index(shutil.copytree(segmented, tmp_path / "index")) as index:
-        plain = snapshot(index.path, METHOD.kinds, METHOD.lexicons)
+        plain = snapshot(index.path, METHOD.kinds, METHOD.word_kinds)
         scheduler = workers.Scheduler(client.scheduler.address)
         spread = lookups._SpreadSnapshot(scheduler, plain.catalog, [PAIRS.kind], [PAIRS])
-        keys = PAIRS.words(plain.rows(PAIRS.kind, max(plain.prints(PAIRS.kind)))).keys
+        keys = PAIRS.words(plain.rows(PAIRS.kind, max(plain.fingerprints(PAIRS.kind)))).keys
         expected = plain.inverted(PAIRS).lookup(keys, 800)
         next((index.path / "segments").glob("*.pairs")).unlink()  # merged away
         np.testing.assert_equal(spread.inverted(PAIRS).lookup(keys, 800), expected)

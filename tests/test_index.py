@@ -16,7 +16,7 @@ import cliptrace
 from cliptrace import BatchError, Index, MediaError, StoreError, UsageError, synthetic
 from cliptrace.jobs import add, reading, search
 from cliptrace.media.encode import write_media
-from cliptrace.store.prints import PrintWriter
+from cliptrace.store.fingerprints import FingerprintWriter
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -134,7 +134,7 @@ def test_a_moved_file_is_recognised_without_decoding_and_removed_by_its_new_name
         moved = song.rename(song.with_name("new.wav"))
     else:
         moved = song.parent.rename(song.parent.with_name("new")) / song.name
-    monkeypatch.setattr(add, "PrintWriter", None)
+    monkeypatch.setattr(add, "FingerprintWriter", None)
     assert [outcome.status for outcome in fresh.add(moved)] == ["known"]
     assert [reference.paths for reference in fresh.references()] == [(str(moved),)]
     fresh.remove(moved)
@@ -276,9 +276,9 @@ def test_a_file_that_changes_while_it_is_read_is_not_stored(fresh, song, monkeyp
     def grow(*args):
         with song.open("ab") as file:
             file.write(bytes(2))
-        return PrintWriter(*args)
+        return FingerprintWriter(*args)
 
-    monkeypatch.setattr(add, "PrintWriter", grow)
+    monkeypatch.setattr(add, "FingerprintWriter", grow)
     with pytest.raises(BatchError, match="changed while"):
         fresh.add(song)
     assert fresh.references() == []

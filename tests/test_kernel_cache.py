@@ -13,8 +13,8 @@ from kit import flip
 from numba.core.dispatcher import Dispatcher
 
 import cliptrace
-from cliptrace import kernel_cache
-from cliptrace.jit import kernel
+from cliptrace.core import kernel_cache
+from cliptrace.core.jit import kernel
 
 SOURCE = """
 @kernel

@@ -19,14 +19,14 @@ import pytest
 from media.serving import server
 
 from cliptrace import Index, MediaError, UsageError, synthetic
-from cliptrace.match import Evidence, Hit, Span
+from cliptrace.core.match import Evidence, Hit, Span
+from cliptrace.core.records import Reference
 from cliptrace.media.connections import address
 from cliptrace.media.encode import RATE, write_media
 from cliptrace.media.feed import Feed, Piece
 from cliptrace.monitor import End, Gap, Monitor, Start, Summary
 from cliptrace.monitor.airings import Airings
 from cliptrace.monitor.rivals import Claim, claims, winners
-from cliptrace.store.catalog import Reference
 
 COMMAND = [sys.executable, "-m", "cliptrace", "monitor"]
 TS_PACKET = 188

@@ -8,7 +8,9 @@ from cliptrace import Index, synthetic
 from cliptrace.jobs.views import snapshot
 from cliptrace.media import parts
 from cliptrace.media.encode import write_media
-from cliptrace.methods.default import KEYPOINTS, METHOD, PEAKS, THUMBNAILS
+from cliptrace.methods.default import METHOD
+from cliptrace.methods.default.audio.fingerprint import PEAKS
+from cliptrace.methods.default.video.fingerprint import KEYPOINTS, THUMBNAILS
 
 SECONDS, SEAM_S, FPS, SIZE = 72, 40, 5, (160, 90)
 IN_PARTS = ["fingerprint", "extract", "extract", "assemble", "update_segments"]
@@ -37,7 +39,7 @@ def stored(path, folder):
         jobs = index._pool.jobs.copy()
         assert not index.verify().problems
         view = snapshot(index.path, METHOD.kinds, ())
-        found = {kind: view.rows(kind, i) for kind in METHOD.kinds for i in view.prints(kind)}
+        found = {kind: view.rows(kind, i) for kind in METHOD.kinds for i in view.fingerprints(kind)}
     assert not list((folder / "incoming").iterdir())
     return jobs, outcome.info, found
 
@@ -58,7 +60,7 @@ def test_parts_give_the_fingerprints_of_the_whole(tmp_path, divide, monkeypatch,
     assert joined_info.seconds == pytest.approx(info.seconds, abs=0.002)
     assert joined_info.damage == ()
     assert in_common(whole[PEAKS], joined[PEAKS]) > 0.85
-    assert (np.diff(joined[PEAKS]["tick"].astype(int)) >= 0).all()
+    assert (np.diff(joined[PEAKS]["frame"].astype(int)) >= 0).all()
     if THUMBNAILS in whole:
         np.testing.assert_array_equal(whole[THUMBNAILS], joined[THUMBNAILS])
         assert in_common(whole[KEYPOINTS], joined[KEYPOINTS]) > 0.7

@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 from kit import excerpt, inline_index, names, wait_until
 
-from cliptrace import Index, InstallationError, MediaError, UsageError, pool
-from cliptrace.pool import Pool
+from cliptrace import Index, InstallationError, MediaError, UsageError
+from cliptrace.workers import pool
+from cliptrace.workers.pool import Pool
 
 JOBS = """
 import os, signal, time
@@ -140,7 +141,7 @@ def test_a_dead_pipe_as_windows_reports_it():
 
 FORK = """
 import os, sys, time
-from cliptrace.pool import Pool
+from cliptrace.workers.pool import Pool
 
 pool = Pool(2)
 busy = pool.submit("odd_jobs:work_forever", sys.argv[1])

@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from cliptrace import Evidence, Span, UsageError
 from cliptrace.cli import app
+from cliptrace.core.match import Hit
 from cliptrace.evaluation import TableError
-from cliptrace.ignoring import outside_ignored
-from cliptrace.match import Hit
+from cliptrace.matching.ignoring import outside_ignored
 from cliptrace.tags import Annotation, Sheet
 
 

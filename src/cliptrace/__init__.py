@@ -1,7 +1,6 @@
 """Find copies in audio and video: which seconds came from which reference."""
 
-from cliptrace.duplicates import Duplicates
-from cliptrace.errors import (
+from cliptrace.core.errors import (
     BatchError,
     CliptraceError,
     ClusterError,
@@ -12,12 +11,11 @@ from cliptrace.errors import (
     StoreError,
     UsageError,
 )
+from cliptrace.core.match import Edits, Evidence, Match, Span
+from cliptrace.core.options import Options
+from cliptrace.core.records import MediaInfo, Outcome, Reference
+from cliptrace.duplicates import Duplicates
 from cliptrace.index import Index, IndexInfo, compare
-from cliptrace.inputs import Outcome
-from cliptrace.match import Edits, Evidence, Match, Span
-from cliptrace.media.info import MediaInfo
-from cliptrace.options import Options
-from cliptrace.store.catalog import Reference
 from cliptrace.store.reports import Merged, Verification
 
 __all__ = [

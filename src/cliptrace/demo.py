@@ -7,10 +7,10 @@ from typing import NamedTuple
 from cliptrace.evaluation.files import write_truth
 from cliptrace.evaluation.records import Query, Truth
 from cliptrace.evaluation.simulation.planning import RENDER, check_empty
-from cliptrace.evaluation.simulation.render import Recipe
+from cliptrace.evaluation.simulation.render import QuerySpec
 from cliptrace.media.encode import FPS
-from cliptrace.pool import Pool
 from cliptrace.synthetic import write_clip
+from cliptrace.workers.pool import Pool
 
 REFERENCE_S = 14
 REFERENCES = "coast.mkv", "islands.mkv", "song.flac"
@@ -51,8 +51,8 @@ def make_demo(folder: Path) -> Truth:
             length, around = (round(s * FPS) for s in (suspect.seconds, suspect.around_s))
             first = None if suspect.start_s is None else round(suspect.start_s * FPS)
             names = tuple(suspect.transforms.split("+"))
-            recipe = Recipe(queries / suspect.name, names, (seed,), length, first, around, around)
-            work.append(pool.submit(RENDER, str(originals / suspect.reference), recipe))
+            spec = QuerySpec(queries / suspect.name, names, (seed,), length, first, around, around)
+            work.append(pool.submit(RENDER, str(originals / suspect.reference), spec))
         made = [future.result() for future in work]
     truth = Truth([])
     for suspect, (seconds, copy) in zip(SUSPECTS, made, strict=True):

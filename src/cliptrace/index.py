@@ -1,7 +1,6 @@
 """The library's entry point: a collection of references that can be searched."""
 
 import importlib.util
-import json
 import math
 import os
 import tempfile
@@ -16,19 +15,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from cliptrace import batch, forks, labels
 from cliptrace import methods as registry
+from cliptrace.core.errors import BatchError, IncompleteWarning, MediaError, StoreError, UsageError
+from cliptrace.core.match import Match
+from cliptrace.core.options import Options, Profile
+from cliptrace.core.records import Outcome, Reference, Status
 from cliptrace.duplicates import Duplicates, organise
-from cliptrace.errors import BatchError, IncompleteWarning, MediaError, StoreError, UsageError
-from cliptrace.inputs import Input, Outcome, PathLike, Paths, Status, absolute, as_list, find
-from cliptrace.match import Match
-from cliptrace.options import Options, Profile
-from cliptrace.pool import OnProgress, Pool, Workers
-from cliptrace.replacing import Replacer
-from cliptrace.store.catalog import FORMAT, Catalog, Reference
-from cliptrace.store.files import InUseError
+from cliptrace.files import labels
+from cliptrace.files.durable import InUseError
+from cliptrace.files.inputs import Input, PathLike, Paths, absolute, as_list, find
+from cliptrace.jobs.replacing import Replacer
+from cliptrace.store.catalog import FORMAT, Catalog
 from cliptrace.store.reports import Merged, Verification
 from cliptrace.store.writer import NewReference, Writer, writing
+from cliptrace.workers import batch, forks
+from cliptrace.workers.pool import OnProgress, Pool, Workers
 
 Progress: TypeAlias = Callable[[float], None]
 """Called, from any thread, with the share of a batch that is done."""
@@ -203,16 +204,9 @@ class Index:
         spans = None if ignored is None else sorted(map(tuple, ignored))
         if not all(0 <= start < end < math.inf for start, end in spans or ()):
             raise UsageError(f"a range must run forwards from 0 or later, unlike one of {spans}")
-        catalog = self._catalog()
-        sql = (
-            "UPDATE refs SET tags = json_patch(tags, ?), ignored = ifnull(?, ignored) "
-            "WHERE sha256 = ?"
-        )
-        values = json.dumps(dict(tags or {})), None if spans is None else json.dumps(spans)
         hashes = [reference.sha256 for reference in references]
-        with Writer(catalog) as writer, writer.turn(), catalog.transaction(write=True):
-            for sha256 in hashes:
-                catalog.query(sql, *values, sha256)
+        with Writer(self._catalog()) as writer:
+            writer.annotate(hashes, tags or {}, spans)
 
     def remove(self, names: Paths) -> list[Reference]:
         """Remove by path, by folder, or by 8 or more digits of the hash. The files may be gone.
@@ -233,7 +227,7 @@ class Index:
     ) -> Duplicates:
         """All material that references share, found from their fingerprints. Deletes nothing."""
         references, options = self.references(), Options(profile=profile)
-        job = "cliptrace.duplicates.job:search"
+        job = "cliptrace.jobs.recall:search"
         pending = [self._pool.submit(job, r.path, r, self.path, options) for r in references]
         searched = []
         try:
@@ -272,16 +266,17 @@ class Index:
     def info(self) -> IndexInfo:
         catalog = self._catalog()
         catalog.check()
-        sql = (
-            "SELECT count(*), total(seconds * (media LIKE '%audio%')) / 3600, "
-            "total(seconds * (media LIKE '%video%')) / 3600 FROM refs"
-        )
-        count, audio_hours, video_hours = catalog.query(sql)[0]
-        segments = catalog.query("SELECT count(*) FROM segments")[0][0]
-        names = tuple(catalog.methods())
-        return IndexInfo(
-            str(self.path), FORMAT, count, audio_hours, video_hours, names, segments, catalog.size()
-        )
+        with catalog.transaction():
+            return IndexInfo(
+                str(self.path),
+                FORMAT,
+                catalog.count("refs"),
+                catalog.hours("audio"),
+                catalog.hours("video"),
+                tuple(catalog.methods()),
+                catalog.count("segments"),
+                catalog.size(),
+            )
 
     def _catalog(self, *, create: bool = False) -> Catalog:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
@@ -332,7 +327,7 @@ def _workers(address: str | None, jobs: int | None) -> Workers:
         return Pool(jobs)
     if not importlib.util.find_spec("distributed"):
         raise UsageError("a scheduler needs Dask: pip install 'cliptrace[cluster]'")
-    from cliptrace.cluster.workers import Cluster
+    from cliptrace.workers.cluster import Cluster
 
     return Cluster(address, jobs)
 

@@ -1,17 +1,22 @@
 """The contract between detection methods and the store, which do not import each other."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from cliptrace.arrays import Array, Rows
-from cliptrace.match import Hit, Medium, Span
+from cliptrace.core.arrays import Array, Rows
+from cliptrace.core.match import Hit, Medium, Span
+from cliptrace.core.options import Options
+from cliptrace.core.records import Reference
+from cliptrace.matching.crowds import Effort
 from cliptrace.matching.inverted import InvertedFile
+from cliptrace.matching.proposals import Guess, Proposal
 from cliptrace.matching.segment import Words
-from cliptrace.options import Options
 
+Query = TypeVar("Query")
 Model: TypeAlias = Mapping[str, Array]
 """Learned arrays, such as codebooks. An index keeps the one that made its fingerprints."""
 
@@ -46,6 +51,32 @@ class DivisibleScanner(Scanner, Protocol):
         """Take the findings of the next part, whose time 0 is at this moment."""
 
 
+class LiveScanner(Scanner, Protocol):
+    """Searches in short steps, and tells what it has found so far."""
+
+    index: "IndexReader"
+    """May be replaced by a newer snapshot between blocks."""
+    searched_s: float
+    """The end of the last window searched."""
+
+    def hits(self) -> list[Hit]:
+        """The copies so far, those still going on included."""
+
+    def forget(self, before_s: float) -> None:
+        """Drop the copies that ended before a moment."""
+
+
+class StoredScanner(Protocol):
+    """Searches one track of a reference by its stored fingerprints."""
+
+    capped: bool
+
+    def run(self) -> list[Hit]: ...
+
+    def content(self) -> Span | None:
+        """From the track's first sign of life to its last. None if it is black or silent."""
+
+
 @dataclass(frozen=True, eq=False)
 class Kind:
     """A kind of fingerprint: timed rows, stored for every track of its medium."""
@@ -54,17 +85,19 @@ class Kind:
     version: int
     medium: Medium
     dtype: np.dtype[np.void]
-    """Packed and little-endian, with a field `tick` of type `<u4`."""
+    """Packed and little-endian, with a field `frame` of type `<u4`."""
     rate: float
-    """Ticks per second."""
+    """Frames per second."""
     extractor: Callable[[Model], Extractor]
     parameters: Mapping[str, float | str] = field(default_factory=dict)
     """Recorded in the index, which refuses to mix fingerprints made with different ones."""
     shipped_model: Callable[[], Model] = dict
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """All the numbers that shape its rows."""
 
 
 @dataclass(frozen=True, eq=False)
-class Lexicon:
+class WordKind:
     """An inverted file, derived from one kind of fingerprint and rebuilt when `version` changes."""
 
     name: str
@@ -73,29 +106,36 @@ class Lexicon:
     key_bits: int
     """At most 24."""
     words: Callable[[Rows], Words]
-    """A word may depend on the rows from its own tick to 4 s later."""
+    """A word may depend on the rows from its own frame to 4 s later."""
     payload_bytes: int = 0
     """0, 2, 4 or 8."""
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """All the numbers that shape its words."""
 
 
-class Print(NamedTuple):
+class Fingerprint(NamedTuple):
     """One kind of fingerprint of one track of one reference."""
 
     id: int
     reference: int
-    ticks: int
+    frames: int
 
 
-class Library(Protocol):
+class IndexReader(Protocol):
     """The index as it stood when a search began."""
 
-    def prints(self, kind: Kind) -> Mapping[int, Print]:
+    def fingerprints(self, kind: Kind) -> Mapping[int, Fingerprint]:
         """By id, in order of id."""
 
-    def rows(self, kind: Kind, print_id: int, start: int = 0, stop: int | None = None) -> Rows:
-        """The rows with start <= tick < stop. Treat them as read-only."""
+    def sibling(self, fingerprint_id: int, kind: Kind) -> Fingerprint | None:
+        """The fingerprint of this kind that was made from the same track, if there is one."""
 
-    def inverted(self, lexicon: Lexicon) -> InvertedFile: ...
+    def rows(
+        self, kind: Kind, fingerprint_id: int, start: int = 0, stop: int | None = None
+    ) -> Rows:
+        """The rows with start <= frame < stop. Treat them as read-only."""
+
+    def inverted(self, word_kind: WordKind) -> InvertedFile: ...
 
     def model(self, kind: Kind) -> Model: ...
 
@@ -106,13 +146,32 @@ class Library(Protocol):
         """The parts of a reference that must never match."""
 
 
+class Proposer(ABC, Generic[Query, Guess]):
+    """Suggests alignments for one window of a query, which its medium's verifier then tests."""
+
+    word_kinds: ClassVar[tuple[WordKind, ...]] = ()
+    """The inverted files that it reads. Indexes derive them from their stored fingerprints."""
+    failures: float
+    """How many of its proposals may fail before the rest are dropped."""
+
+    @abstractmethod
+    def __init__(self, query: Query, index: IndexReader) -> None: ...
+
+    @abstractmethod
+    def propose(self, effort: Effort) -> Iterable[Proposal[Guess]]:
+        """The likeliest first. It is asked again with more effort if the window meets a crowd."""
+
+
 @dataclass(frozen=True, eq=False)
 class Detector:
     """Finds copies in one medium."""
 
     kinds: tuple[Kind, ...]
-    lexicons: tuple[Lexicon, ...]
-    scanner: Callable[[Library, Options], Scanner]
+    word_kinds: tuple[WordKind, ...]
+    scanner: Callable[[IndexReader, Options], Scanner]
+    live: Callable[[IndexReader], LiveScanner] | None = None
+    recall: Callable[[IndexReader, Fingerprint, Reference], StoredScanner] | None = None
+    """Takes a fingerprint of the first of `kinds`."""
 
     @property
     def medium(self) -> Medium:
@@ -124,18 +183,18 @@ class Method:
     """What users select with `--method`."""
 
     detectors: tuple[Detector, ...]
-    fuse: Callable[[Sequence[Hit], Library, Options], list[Hit]]
+    fuse: Callable[[Sequence[Hit], IndexReader, Options], list[Hit]]
     """The hits of all tracks and detectors, to one hit per copy."""
-    threshold: Callable[[Library, Options], float]
+    threshold: Callable[[IndexReader, Options], float]
     divisible: bool = False
     """Whether a long file may be read in parts. Its scanners are then `DivisibleScanner`s."""
     picture_rate: float = 0
-    """If set, it looks at pictures only on the ticks of this clock."""
+    """If set, it looks at pictures only on the frames of this clock."""
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
         return tuple(dict.fromkeys(kind for d in self.detectors for kind in d.kinds))
 
     @property
-    def lexicons(self) -> tuple[Lexicon, ...]:
-        return tuple(dict.fromkeys(lexicon for d in self.detectors for lexicon in d.lexicons))
+    def word_kinds(self) -> tuple[WordKind, ...]:
+        return tuple(dict.fromkeys(word_kind for d in self.detectors for word_kind in d.word_kinds))

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from cliptrace.arrays import Array, Bytes, Floats
+from cliptrace.core.arrays import Array, Bytes, Floats
 from cliptrace.media.encode import FPS, RATE, write_media
 
 SIZE = (320, 180)

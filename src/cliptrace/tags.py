@@ -8,13 +8,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cliptrace.errors import UsageError
-from cliptrace.evaluation.names import resolve
-from cliptrace.evaluation.tables import Numbers, Table, TableError, read_lines
+from cliptrace.core.errors import UsageError
+from cliptrace.core.intervals import Union
+from cliptrace.core.match import Span
+from cliptrace.core.records import Reference
+from cliptrace.files.inputs import absolute
+from cliptrace.files.names import resolve
+from cliptrace.files.tables import Numbers, Table, TableError, read_lines
 from cliptrace.index import Index
-from cliptrace.inputs import absolute
-from cliptrace.match import Span
-from cliptrace.store.catalog import Reference
 
 PATH, IGNORE = "path", "ignore"
 """The columns of a sheet that are not tags."""
@@ -65,7 +66,7 @@ class Annotation:
                         f"{reference.path}: it ends at {reference.seconds:.1f} s, "
                         f"so there is nothing to ignore from {start:g} s on"
                     )
-            same = (united := _united(spans)) == reference.ignored
+            same = (united := tuple(Union(spans))) == reference.ignored
             if not same or any(reference.tags.get(key) != self.tags[key] for key in self.tags):
                 alike[None if same else united].append(reference)
         for ignored, group in alike.items():
@@ -155,12 +156,3 @@ def _ranges(text: str, numbers: Numbers) -> list[Span]:
             raise ValueError(f"the range {part.strip()!r} must end after its start")
         spans.append(Span(start, end))
     return spans
-
-
-def _united(spans: Iterable[Span]) -> tuple[Span, ...]:
-    united: list[Span] = []
-    for span in sorted(spans):
-        if united and span.overlap(united[-1]) >= 0:
-            span = span.cover(united.pop())
-        united.append(span)
-    return tuple(united)

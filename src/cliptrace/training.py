@@ -12,23 +12,26 @@ import scipy.optimize
 from scipy.special import log_expit
 
 from cliptrace import methods
-from cliptrace.arrays import Bools, Doubles, Floats, Rows
-from cliptrace.errors import MediaError, UsageError
+from cliptrace.core.arrays import Bools, Doubles, Floats, Rows
+from cliptrace.core.errors import MediaError, UsageError
+from cliptrace.core.match import Hit, Match, Span
+from cliptrace.core.records import Outcome
 from cliptrace.evaluation import Truth
-from cliptrace.evaluation.names import resolve
+from cliptrace.files.inputs import Input, PathLike, Paths, find
+from cliptrace.files.names import resolve
 from cliptrace.index import Progress
-from cliptrace.inputs import Input, Outcome, PathLike, Paths, find
 from cliptrace.jobs.reading import open_part, read_blocks
-from cliptrace.match import Hit, Match, Span
 from cliptrace.media.info import Track
 from cliptrace.media.reader import Block
-from cliptrace.methods import words, words_audio, words_video
-from cliptrace.methods.bags import Training
-from cliptrace.methods.late_fusion import pair_media
-from cliptrace.pool import Pool
+from cliptrace.methods.papers.late_fusion import pair_media
+from cliptrace.methods.papers.words import audio as words_audio
+from cliptrace.methods.papers.words import fused as words
+from cliptrace.methods.papers.words import video as words_video
+from cliptrace.methods.papers.words.bags import Training
 from cliptrace.protocol import Extractor, Model
 from cliptrace.store.catalog import NAME, Catalog
 from cliptrace.store.kinds import record, recorded_model
+from cliptrace.workers.pool import Pool
 
 TRAININGS = words_audio.TRAINING, words_video.TRAINING
 MAX_VECTORS = 300_000

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from kit import inline_index, names
 
-from cliptrace import IncompleteWarning, synthetic
+from cliptrace import IncompleteWarning, Options, synthetic
+from cliptrace.jobs import recall
 from cliptrace.matching import crowds
 from cliptrace.media.encode import write_media
-from cliptrace.methods.default import picture_proposals, sound_proposals
+from cliptrace.methods.default.audio import propose as sound_proposals
+from cliptrace.methods.default.video import propose as picture_proposals
+from cliptrace.monitor import Monitor
 
 RATE, FPS, SIZE, EPISODES = 8000, 10, (160, 90), 48
 
@@ -39,12 +42,12 @@ def series(tmp_path_factory):
 
 @pytest.mark.parametrize("media", ["audio", "video"])
 @pytest.mark.parametrize(
-    "limits", [{"PILES": 10}, {"BUDGET": 30, "PAIR_BUDGET": 1, "TRIPLET_BUDGET": 0}], ids=str
+    "limits", [{"hough_peaks": 10}, {"budget": 30, "pair_budget": 1, "triplet_budget": 0}], ids=str
 )
 def test_every_reference_is_found(series, monkeypatch, media, limits):
     for module in sound_proposals, picture_proposals:
-        for name, value in limits.items():
-            monkeypatch.setattr(module, name, value, raising=False)
+        own = {name: value for name, value in limits.items() if name in module.VOTING._fields}
+        monkeypatch.setattr(module, "VOTING", module.VOTING._replace(**own))
     index, query = series
     (outcome,) = index.search_each(query, media=media)
     assert names(outcome.matches) == names(index.references())
@@ -52,10 +55,13 @@ def test_every_reference_is_found(series, monkeypatch, media, limits):
 
 
 def test_a_crowd_past_the_limit_is_told(series, monkeypatch):
-    monkeypatch.setattr(crowds, "MAX_CROWD", 20)
+    monkeypatch.setattr(crowds, "CROWDS", crowds.CROWDS._replace(most=20))
     index, query = series
     with pytest.warns(IncompleteWarning, match="query.mkv: incomplete"):
         index.search(query, media="audio")
+    assert list(Monitor(query, index.path, media="audio"))[-1].incomplete
+    episode = index.references()[0]
+    assert recall.search("", episode, index.path, Options(media="audio")).incomplete
 
 
 @pytest.mark.parametrize("method", ["energy-difference", "audio-words", "visual-words"])

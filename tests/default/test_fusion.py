@@ -1,13 +1,13 @@
 import pytest
 
-from cliptrace.fusion import fuse
-from cliptrace.match import Edits, Hit, Span
+from cliptrace.core.match import Edits, Hit, Span
 from cliptrace.methods.default import scale
+from cliptrace.methods.default.fusion import fuse
 
 
-def hit(media, start, end, offset=10, score=8, speed=1.0, echoes=(), reference=1):
+def hit(media, start, end, offset=10, score=8, speed=1.0, alternatives=(), reference=1):
     spans = Span(start, end), Span(start + offset, end + offset)
-    return Hit(reference, *spans, score, media, Edits(speed=speed), echoes=echoes)
+    return Hit(reference, *spans, score, media, Edits(speed=speed), alternatives=alternatives)
 
 
 def fused(*hits):
@@ -45,7 +45,7 @@ def test_a_still_picture_follows_the_sound():
 
 
 def test_looping_sound_follows_the_picture():
-    loop = hit("audio", 0, 9, offset=40, score=20, echoes=(-30,))
+    loop = hit("audio", 0, 9, offset=40, score=20, alternatives=(-30,))
     assert fused(loop, hit("video", 0, 9)) == [("audio+video", 0, 9, 10, 29)]
 
 

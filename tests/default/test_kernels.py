@@ -7,11 +7,13 @@ import scipy.ndimage
 import scipy.signal
 
 from cliptrace import synthetic
-from cliptrace.audio import peaks, spectra, words
+from cliptrace.audio import spectra
 from cliptrace.data import shipped
 from cliptrace.matching import extents, votes
-from cliptrace.video import codes, geometry, insets, keypoints, thumbnails
-from cliptrace.video.warp import Frames
+from cliptrace.methods.default.audio import peaks, words
+from cliptrace.methods.default.audio.settings import PICKING
+from cliptrace.methods.default.video import codes, geometry, insets, keypoints, thumbnails
+from cliptrace.methods.default.video.warp import IntegralImages
 
 SEEDS = pytest.mark.parametrize("seed", range(5))
 
@@ -45,13 +47,13 @@ def test_flattening_equals_its_definition(seed):
 def test_peaks_are_the_strongest_local_maxima(seed):
     flat = np.random.default_rng(seed).normal(size=(200, 513)).astype(np.float32)
     tops = (flat == scipy.ndimage.maximum_filter(flat, 7, mode="nearest")) & (flat > 0.5)
-    tops[:, : peaks.LOW_BIN] = tops[:, peaks.HIGH_BIN :] = False
-    ticks, bins = tops.nonzero()
-    rivals = (abs(ticks[:, None] - ticks) <= 31) & (flat[tops] > flat[tops][:, None])
-    kept = rivals.sum(axis=1) < peaks.TIERS[-1]
+    tops[:, : PICKING.low_bin] = tops[:, PICKING.high_bin :] = False
+    frames, bins = tops.nonzero()
+    rivals = (abs(frames[:, None] - frames) <= 31) & (flat[tops] > flat[tops][:, None])
+    kept = rivals.sum(axis=1) < PICKING.tiers[-1]
     found = peaks.find_peaks(flat, flat)
-    assert found["tick"].tolist() == ticks[kept].tolist()
-    assert abs(found["frequency"] / peaks.SUB_BINS - bins[kept]).max() <= 0.5
+    assert found["frame"].tolist() == frames[kept].tolist()
+    assert abs(found["frequency"] / PICKING.sub_bins - bins[kept]).max() <= 0.5
 
 
 @SEEDS
@@ -82,25 +84,25 @@ def test_a_query_asks_for_its_own_stored_words(stored, asked, bits, seed):
     found = peaks_of(np.random.default_rng(seed).normal(size=40_000).astype(np.float32))
     own, query = stored(found), asked(found)
     assert 0 <= query.keys.min() <= query.keys.max() < 1 << bits
-    assert np.isin(own.keys << 16 | own.ticks, query.keys << 16 | query.ticks).mean() > 0.7
+    assert np.isin(own.keys << 16 | own.frames, query.keys << 16 | query.frames).mean() > 0.7
 
 
 @SEEDS
-def test_piles_equal_a_leaky_sum_per_cell(seed):
+def test_hough_peaks_equal_a_leaky_sum_per_cell(seed):
     rng = np.random.default_rng(seed)
     count = rng.integers(100, 40_000)
-    cells, ticks = rng.integers(-2000, 2000, count), np.sort(rng.integers(0, 500, count))
+    cells, frames = rng.integers(-2000, 2000, count), np.sort(rng.integers(0, 500, count))
     weights = rng.random(count, np.float32)
     state, best = {}, {}
-    for cell, tick, weight in zip(cells.tolist(), ticks.tolist(), weights.tolist(), strict=True):
-        level, then = state.get(cell, (0, tick))
-        level = max(0, level - 0.01 * (tick - then)) + weight
+    for cell, frame, weight in zip(cells.tolist(), frames.tolist(), weights.tolist(), strict=True):
+        level, then = state.get(cell, (0, frame))
+        level = max(0, level - 0.01 * (frame - then)) + weight
         if cell in state:
             best[cell] = max(best.get(cell, 0), level)
-        state[cell] = level, tick
-    piles = votes.strongest(cells, ticks, weights, 0.01, 20)
-    assert piles.heights == pytest.approx(sorted(best.values(), reverse=True)[:20], rel=1e-4)
-    assert (cells[piles.first] == cells[piles.last]).all()
+        state[cell] = level, frame
+    hough_peaks = votes.strongest(cells, frames, weights, 0.01, 20)
+    assert hough_peaks.heights == pytest.approx(sorted(best.values(), reverse=True)[:20], rel=1e-4)
+    assert (cells[hough_peaks.first] == cells[hough_peaks.last]).all()
 
 
 @SEEDS
@@ -142,7 +144,7 @@ def test_nearest_code_equals_brute_force(seed):
     )
 
 
-def test_probes_are_every_way_to_flip_the_doubtful_bits():
+def test_probes_are_every_way_to_flip_the_weak_bits():
     keys, owners, flips = codes.probes(np.uint64([0b1001 | 1 << 40, 7]), np.uint64([0b0011, 0]))
     assert sorted(zip(owners, keys, flips, strict=True)) == [
         *[(0, 8, 1), (0, 9, 0), (0, 10, 2), (0, 11, 1), (1, 7, 0)]
@@ -158,7 +160,7 @@ def test_a_mirror_image_has_the_mirrored_codes():
 
 @pytest.mark.parametrize("shape", [(1, 1), (9, 300), (40, 40)])
 def test_tiny_or_flat_images_have_no_keypoints(shape):
-    assert len(keypoints.detect(np.full(shape, 90, np.uint8), 50).frames) == 0
+    assert len(keypoints.detect(np.full(shape, 90, np.uint8), 50).shapes) == 0
 
 
 @SEEDS
@@ -170,9 +172,9 @@ def test_geometry_is_recovered_from_keypoints(seed):
     query = coder.code(cv2.warpAffine(image, warp, (320, 180)), 0, 250, query=True)
     closest, errors = codes.nearest(stored.codes[0], query.codes[0])
     order = errors.argsort()
-    frames = (codes.local_frames(rows[order]) for rows in (query.rows[closest], stored.rows))
-    fitted, spots, _ = geometry.fit(*frames)
-    assert spots > 15
+    frames = (codes.lafs_of(rows[order]) for rows in (query.rows[closest], stored.rows))
+    fitted, inliers, _ = geometry.fit(*frames)
+    assert inliers > 15
     assert geometry.orientation(fitted, 16 / 9) == (False, pytest.approx(angle, abs=1.5))
     np.testing.assert_allclose(geometry.project(fitted, np.array([[0.5, 0.5]])), 0.5, atol=0.01)
 
@@ -180,20 +182,24 @@ def test_geometry_is_recovered_from_keypoints(seed):
 @SEEDS
 def test_a_warped_thumbnail_is_an_area_average(seed):
     image = picture(seed, (160, 90))
-    seen = Frames(image[None]).thumbnails(np.array([0]), geometry.rectangle(0.75, 0, 0.25, 0.5))
+    seen = IntegralImages(image[None]).thumbnails(
+        np.array([0]), geometry.rectangle(0.75, 0, 0.25, 0.5)
+    )
     part = image[:45, 40:120][:, ::-1].astype(np.float32)
     expected = cv2.resize(part, (24, 16), interpolation=cv2.INTER_AREA)
     np.testing.assert_allclose(seen.reshape(16, 24), expected, atol=0.2)
 
 
 def test_cells_outside_the_frame_are_unseen():
-    seen = Frames(picture(0)[None]).thumbnails(np.array([0]), geometry.rectangle(-1, 0, 1, 1))
+    seen = IntegralImages(picture(0)[None]).thumbnails(
+        np.array([0]), geometry.rectangle(-1, 0, 1, 1)
+    )
     assert np.isnan(seen.reshape(16, 24)).mean(axis=0).tolist() == [1] * 12 + [0] * 12
 
 
 @SEEDS
 def test_a_rough_geometry_is_improved(seed):
-    frames, at = Frames(picture(seed)[None]), np.array([0])
+    frames, at = IntegralImages(picture(seed)[None]), np.array([0])
     true = geometry.rectangle(0.1, 0.1, 0.8, 0.9)
     wanted = thumbnails.texture(frames.thumbnails(at, true))
     better = frames.improve(at, geometry.rectangle(0.115, 0.08, 0.81, 0.885), wanted, 8)
@@ -218,6 +224,6 @@ def test_an_inset_is_found_anywhere(seed):
 
 
 def test_a_burst_of_votes_counts_less_than_as_many_spread_out():
-    cells, ticks = np.repeat([1, 2], 4), np.array([10, 10, 11, 12, 0, 10, 20, 30])
-    piles = votes.strongest(cells, ticks, np.ones(8, np.float32), 0.0, 2, burst=(3, 0.25))
-    assert (cells[piles.last].tolist(), piles.heights.tolist()) == ([2, 1], [4.0, 1.75])
+    cells, frames = np.repeat([1, 2], 4), np.array([10, 10, 11, 12, 0, 10, 20, 30])
+    hough_peaks = votes.strongest(cells, frames, np.ones(8, np.float32), 0.0, 2, burst=(3, 0.25))
+    assert (cells[hough_peaks.last].tolist(), hough_peaks.heights.tolist()) == ([2, 1], [4.0, 1.75])

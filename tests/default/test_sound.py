@@ -7,10 +7,12 @@ import pytest
 import scipy.signal
 from kit import inline_index, rows, rows_about
 
-from cliptrace import synthetic
+from cliptrace import Options, synthetic
 from cliptrace.jobs.views import snapshot
 from cliptrace.media.encode import write_media
-from cliptrace.methods.default import METHOD, SoundScanner, scale, sound_verifier
+from cliptrace.methods.default import METHOD, scale
+from cliptrace.methods.default.audio import score
+from cliptrace.methods.default.audio.settings import SCORING
 
 RATE = 8000
 LOOP = np.tile(synthetic.music(50, 8, RATE), 14)
@@ -70,9 +72,9 @@ def test_another_speed_under_speech(search, speed):
 )
 def test_a_tune_played_again_at_another_tempo_is_no_copy(seconds, per_second, warped, copy):
     """The first row's evidence is that of two real pieces that share a theme."""
-    cells = np.zeros((round(seconds / 0.064), sound_verifier.WARPED + 1))
+    cells = np.zeros((round(seconds / 0.064), score.WARPED + 1))
     cells[:, -2:] = per_second * 0.064, warped
-    assert (scale.score("audio", sound_verifier.score(cells)) > 2) == copy
+    assert (scale.score(SCORING.tail, score.score(cells)) > 2) == copy
 
 
 def test_music_20_db_under_speech(search):
@@ -134,9 +136,9 @@ def test_the_score_does_not_depend_on_the_place(search, lead):
 
 def test_hits_do_not_depend_on_the_blocks(index):
     query = np.concatenate([other(25), part("song0", 10, 40)])
-    results = []
+    view, results = snapshot(index.path, METHOD.kinds, METHOD.word_kinds), []
     for blocks in 1, 7, 500:
-        scanner = SoundScanner(snapshot(index.path, METHOD.kinds, METHOD.lexicons))
+        scanner = METHOD.detectors[0].scanner(view, Options())
         for block in np.array_split(query, blocks):
             scanner.push(block)
         results.append(scanner.finish())

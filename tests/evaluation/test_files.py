@@ -23,7 +23,7 @@ from cliptrace.evaluation import (
     write_run_file,
     write_truth,
 )
-from cliptrace.evaluation.tables import Numbers
+from cliptrace.files.tables import Numbers
 
 HEADER = "query_id,transform,seconds,ref_id,query_start,query_end,ref_start,ref_end\n"
 PLAIN = HEADER + "q1,T1,1800,café,2.5,12.125,1200,1210.5\nq2,T1,1800,,,,,\n"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cliptrace import Span, UsageError
 from cliptrace.evaluation import Copy, Query, Run, Truth, evaluate
-from cliptrace.evaluation.names import resolve
+from cliptrace.files.names import resolve
 
 
 def copy(query="q", reference="r", at=(0, 10), source=(20, 30), score=1.0, weak=False):

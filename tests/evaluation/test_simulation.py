@@ -7,7 +7,7 @@ from scipy.signal import correlate
 from cliptrace import UsageError, synthetic
 from cliptrace.evaluation import read_truth
 from cliptrace.evaluation.simulation import TRANSFORMS, simulate
-from cliptrace.evaluation.simulation.render import Recipe, render
+from cliptrace.evaluation.simulation.render import QuerySpec, render
 from cliptrace.media.encode import FPS, RATE, write_media
 from cliptrace.media.excerpts import cut_frames, cut_sound, measure
 
@@ -57,11 +57,11 @@ def test_an_excerpt_is_what_reading_from_the_start_gives(tmp_path, suffix):
 
 @pytest.mark.parametrize("transform", ["V0-nothing", "video-speed", "audio-speed"])
 def test_the_truth_is_exact_to_the_frame(collection, tmp_path, transform):
-    recipe = Recipe(tmp_path / "q.mkv", ("V0-nothing", transform), (1,), 75, 301, 20, 10)
-    seconds, copy = render(str(collection / "bars.mkv"), recipe)
+    spec = QuerySpec(tmp_path / "q.mkv", ("V0-nothing", transform), (1,), 75, 301, 20, 10)
+    seconds, copy = render(str(collection / "bars.mkv"), spec)
     assert copy.reference_span == (12.04, 15.04)
     assert (copy.query_span.seconds == pytest.approx(3)) == (transform == "V0-nothing")
-    found = numbers_in(recipe.target)
+    found = numbers_in(spec.target)
     assert abs(len(found) - seconds * FPS) <= 0.5
     shares = ((np.arange(len(found)) + 0.5) / FPS - copy.query_span.start) / copy.query_span.seconds
     assert found == [301 + int(75 * share) if 0 <= share < 1 else None for share in shares]
@@ -73,9 +73,9 @@ def test_sound_is_where_the_truth_says(tmp_path, transform):
     time = np.arange(8 * RATE) / RATE
     beeps = sum(np.exp(-(((time - at) / 0.02) ** 2)) for at in (5.3, 7.7))
     reference = write_media(tmp_path / "r.flac", sound=0.5 * beeps * np.sin(7000 * time))
-    recipe = Recipe(tmp_path / "q.flac", (transform,), (2,), 75, 125, 10, 10)
-    seconds, copy = render(str(reference), recipe)
-    sound = cut_sound(recipe.target, RATE)
+    spec = QuerySpec(tmp_path / "q.flac", (transform,), (2,), 75, 125, 10, 10)
+    seconds, copy = render(str(reference), spec)
+    sound = cut_sound(spec.target, RATE)
     assert len(sound) / RATE == pytest.approx(seconds, abs=0.001)
     spectrum = np.fft.rfft(sound)
     spectrum[np.abs(np.fft.rfftfreq(len(sound), 1 / RATE) - 1130) > 290] = 0
@@ -95,7 +95,7 @@ def test_each_picture_transform_changes_the_picture_but_not_the_length(
 ):
     read = []
     for name in PICTURE[0], transform:
-        render(scenery, Recipe(tmp_path / f"{name}.mkv", (name,), (3,), 10, 5))
+        render(scenery, QuerySpec(tmp_path / f"{name}.mkv", (name,), (3,), 10, 5))
         read.append(np.float32(list(cut_frames(tmp_path / f"{name}.mkv", FPS, 0, 99, SIZE))))
     assert len(read[1]) == 10
     assert read[1].std() > 10

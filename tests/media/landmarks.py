@@ -82,7 +82,7 @@ def landmarks(pieces):
     blocks = defaultdict(list)
     for track, block, *_ in pieces:
         if track.medium == "video":
-            block = [block.gray(2, 2)[0, 0] > 128] * len(block.ticks(STEP))
+            block = [block.gray(2, 2)[0, 0] > 128] * len(block.frames(STEP))
         blocks[track].extend(block)
     marks = {}
     for track, values in blocks.items():

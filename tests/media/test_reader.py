@@ -11,7 +11,7 @@ import pytest
 from media.landmarks import PICTURE, SOUND, joined, near, read, write
 
 from cliptrace import MediaError, synthetic
-from cliptrace.errors import NotMediaError
+from cliptrace.core.errors import NotMediaError
 from cliptrace.media import reader as reader_module
 from cliptrace.media.encode import write_media
 from cliptrace.media.info import MAX_HOURS, MAX_TRACKS, Track
@@ -377,7 +377,7 @@ def test_skipping_frames_leaves_the_pictures_at_the_ticks_the_same(tmp_path, fps
     def sample(**options):
         with Reader(path, **options) as reader:
             pictures = [picture for _, picture in reader]
-            return len(pictures), [p.gray(160, 90) for p in pictures for _ in p.ticks(10)]
+            return len(pictures), [p.gray(160, 90) for p in pictures for _ in p.frames(10)]
 
     (count, expected), (fewer, seen) = sample(), sample(picture_rate=10)
     assert fewer < 0.9 * count

@@ -2,7 +2,7 @@ import ctypes
 import sys
 from types import SimpleNamespace
 
-from cliptrace import inputs
+from cliptrace.files import inputs
 
 
 def test_the_stamp_on_posix_is_the_one_that_indexes_hold():

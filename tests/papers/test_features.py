@@ -7,11 +7,11 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 from cliptrace import synthetic
-from cliptrace.audio import activity, cepstra, rasta
 from cliptrace.audio.spectra import power_spectra
-from cliptrace.matching import hamming, vocabulary
-from cliptrace.methods import crim_audio
-from cliptrace.video import consistency, grid
+from cliptrace.methods.papers import activity, cepstra
+from cliptrace.methods.papers.crim import audio as crim_audio
+from cliptrace.methods.papers.crim import grid
+from cliptrace.methods.papers.words import consistency, hamming, rasta, vocabulary
 
 RATE = 8000
 WINDOW = np.hamming(256).astype(np.float32)
@@ -75,7 +75,7 @@ def test_streaming_gives_the_cepstra_of_the_whole():
     extractor = crim_audio.CEPSTRA.extractor({})
     parts = [rows for block in np.array_split(sound, 37) for rows in extractor.push(block)]
     rows = np.concatenate([*parts, *extractor.finish()])
-    assert np.array_equal(rows["tick"], np.arange(4501))
+    assert np.array_equal(rows["frame"], np.arange(4501))
     assert_allclose(rows["cepstra"], crim_audio._describe(sound)["cepstra"], atol=0.02)
 
 

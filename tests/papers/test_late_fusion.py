@@ -3,9 +3,13 @@ import pytest
 from scipy.special import expit
 
 from cliptrace import Options, Span, training
-from cliptrace.match import Hit
-from cliptrace.methods import crim, crim_audio, words, words_audio, words_video
-from cliptrace.methods.late_fusion import join_fragments
+from cliptrace.core.match import Hit
+from cliptrace.methods.papers.crim import audio as crim_audio
+from cliptrace.methods.papers.crim import fused as crim
+from cliptrace.methods.papers.late_fusion import join_fragments
+from cliptrace.methods.papers.words import audio as words_audio
+from cliptrace.methods.papers.words import fused as words
+from cliptrace.methods.papers.words import video as words_video
 
 
 def hit(reference, start, end, score, media="audio", offset=100):

@@ -7,8 +7,8 @@ import pytest
 from numba import config, cuda
 
 from cliptrace import UsageError
-from cliptrace.matching import mapping, value_position
-from cliptrace.matching.overlays import Frames, Mapping
+from cliptrace.methods.papers.crim import mapping, value_position
+from cliptrace.methods.papers.crim.overlays import Features, Mapping
 
 CARD = not config.ENABLE_CUDASIM and cuda.is_available()
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not CARD, reason="needs a card"))]
@@ -75,7 +75,7 @@ def test_other_hardware_equals_numpy(device, environment, tmp_path):
     query[:, 66] = query[:, 3] = reference[:, 0]
     np.savez(tmp_path / "work", reference=reference, query=query)
     script = (
-        "import numpy; from cliptrace.matching.mapping import nearest; "
+        "import numpy; from cliptrace.methods.papers.crim.mapping import nearest; "
         f"numpy.save('found', nearest(**numpy.load('work.npz'), device={device!r}))"
     )
     environment = os.environ | environment
@@ -111,8 +111,8 @@ def test_shapes_that_would_overrun_memory_are_refused(reference, query):
 @pytest.mark.parametrize("start", [0, 4080], ids=["negative-offset", "across-blocks"])
 def test_an_overlay_finds_its_reference_offset_and_extent(matcher, per_frame, start):
     values = random_bytes(0, 3, 4400, 16, high=6) + 1
-    references = Frames(np.r_[0:4200, 0:200], values)
-    query = Frames(np.arange(100), random_bytes(1, 3, 100, 16, high=6) + 1)
+    references = Features(np.r_[0:4200, 0:200], values)
+    query = Features(np.arange(100), random_bytes(1, 3, 100, 16, high=6) + 1)
     query.values[:, 30:70] = values[:, start : start + 40]
     scores, offsets = matcher.best(references, np.array([0, 4200, 4200, 4400]), query)
     assert offsets[0] == start - 30

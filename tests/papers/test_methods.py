@@ -12,7 +12,9 @@ from cliptrace.evaluation import Copy, Truth
 from cliptrace.jobs import search as searching
 from cliptrace.jobs.views import snapshot
 from cliptrace.media.encode import write_media
-from cliptrace.methods import bags, exhaustive, words_audio
+from cliptrace.methods.papers.crim import exhaustive
+from cliptrace.methods.papers.words import audio as words_audio
+from cliptrace.methods.papers.words import bags
 
 RATE, FPS, SIZE = 8000, 12.5, (240, 136)
 NAMES = [name for name in methods.METHODS if name != "default"]
@@ -87,7 +89,7 @@ def test_unrelated_and_blank_queries_find_nothing(index, folder, method):
 @pytest.mark.parametrize("method", ["crim-audio-gaussianised", "energy-difference", "audio-words"])
 def test_a_copy_across_windows_and_pieces_is_one_match(index, tmp_path, method, monkeypatch):
     monkeypatch.setattr(exhaustive, "PIECE_S", 7)
-    monkeypatch.setattr(exhaustive, "SHELF_S", 14)
+    monkeypatch.setattr(exhaustive, "SHARD_S", 14)
     monkeypatch.setattr(bags, "WINDOW_S", 5)
     samples = np.concatenate([sound(7, 0, 26), sound(2, 2, 19), np.zeros(30 * RATE)])
     matches = search(index, write_media(tmp_path / "long.flac", sound=samples, rate=RATE), method)

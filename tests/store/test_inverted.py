@@ -16,17 +16,17 @@ EVERYTHING = 1 << 40
 
 
 def random_segment(rng, ids, key_bits, payload_bytes, count):
-    """A segment, and its words as (key, fingerprint id, tick, payload)."""
+    """A segment, and its words as (key, fingerprint id, frame, payload)."""
     lengths = rng.choice([0, 1, 50, 3000, 1 << 27], len(ids))
     bounds = np.append(0, np.cumsum(lengths))
     count *= bool(lengths.any())
     owners = rng.choice(np.flatnonzero(lengths), count)
-    ticks = rng.integers(lengths[owners]) if count else owners
+    frames = rng.integers(lengths[owners]) if count else owners
     keys = ((1 << key_bits) - 1) - (rng.random(count) ** 4 * (1 << key_bits)).astype(np.int64)
     payload = rng.integers(0, 1 << 8 * payload_bytes, count, np.uint64)
-    words = Words(keys, bounds[owners] + ticks, payload[: count * bool(payload_bytes)])
+    words = Words(keys, bounds[owners] + frames, payload[: count * bool(payload_bytes)])
     segment = build_segment(key_bits, payload_bytes, np.array(ids), bounds, lambda: [words])
-    columns = keys, np.array(ids)[owners], ticks, payload
+    columns = keys, np.array(ids)[owners], frames, payload
     return segment, list(zip(*(column.tolist() for column in columns), strict=True))
 
 
@@ -64,15 +64,15 @@ def test_lookup_equals_a_scan_through_files_tombstones_and_merges(tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    ("budget", "handicaps", "read"),
+    ("budget", "penalties", "read"),
     [(0, None, ""), (3, None, "bc"), (8, None, "bcd"), (17, None, "abcd"), (7, [1, 1, 9, 1], "bd")],
 )
-def test_a_budget_buys_whole_lists_shortest_first(budget, handicaps, read):
+def test_a_budget_buys_whole_lists_shortest_first(budget, penalties, read):
     keys = np.repeat(np.arange(4), [8, 1, 2, 6 - (budget == 8)])
     words = Words(keys, np.arange(len(keys)))
     segment = build_segment(4, 0, np.array([1]), np.array([0, 20]), lambda: [words])
     found = InvertedFile([segment], {1}).lookup(
-        np.arange(4), budget, handicaps and np.array(handicaps)
+        np.arange(4), budget, penalties and np.array(penalties)
     )
     assert found.lengths.tolist() == np.bincount(keys).tolist()
     assert found.probes.tolist() == [key for key in keys if "abcd"[key] in read]
@@ -84,10 +84,10 @@ def test_a_budget_is_spent_as_by_sorting(seed):
     keys = np.repeat(np.arange(256), lengths := rng.integers(0, 8, 256))
     words = Words(keys, np.arange(len(keys)))
     segment = build_segment(8, 0, np.array([1]), np.array([0, len(keys)]), lambda: [words])
-    handicaps, budget = rng.choice([1, 1.5, 4], 256), int(rng.integers(1.2 * len(keys)))
-    order = np.argsort(lengths * handicaps, kind="stable")
+    penalties, budget = rng.choice([1, 1.5, 4], 256), int(rng.integers(1.2 * len(keys)))
+    order = np.argsort(lengths * penalties, kind="stable")
     read = order[np.cumsum(lengths[order]) <= budget]
-    found = InvertedFile([segment], {1}).lookup(np.arange(256), budget, handicaps)
+    found = InvertedFile([segment], {1}).lookup(np.arange(256), budget, penalties)
     assert found.probes.tolist() == keys[np.isin(keys, read)].tolist()
 
 

@@ -10,17 +10,17 @@ from kit import excerpt, flip, inline_index, mux, names
 
 from cliptrace import DamageError, Merged, StoreError, UsageError, Verification, synthetic
 from cliptrace.media.encode import write_media
-from cliptrace.methods.default.picture_prints import KEYPOINTS
+from cliptrace.methods.default.video.fingerprint import KEYPOINTS
 from cliptrace.store.catalog import FORMAT, Catalog
+from cliptrace.store.fingerprints import FingerprintFile
 from cliptrace.store.kinds import record, recorded_model
-from cliptrace.store.prints import PrintFile
 
 ALL = ["film.mkv", "mute.mkv", "song.wav"]
 
 
-def print_of(index, name, kind):
+def fingerprint_of(index, name, kind):
     files = index.path.glob(f"prints/*.{kind}")
-    return next(path for path in files if PrintFile(path).about["path"].endswith(name))
+    return next(path for path in files if FingerprintFile(path).about["path"].endswith(name))
 
 
 def described(index):
@@ -34,7 +34,7 @@ def files(folder):
 def assert_keypoints_follow_their_thumbnails(index):
     rows = index._catalog().query("SELECT id, ref, kind, file FROM prints")
     tracks = {
-        i: (kind, ref, PrintFile(index.path / "prints" / name).about["track"])
+        i: (kind, ref, FingerprintFile(index.path / "prints" / name).about["track"])
         for i, ref, kind, name in rows
     }
     keypoints = [i for i, (kind, *_) in tracks.items() if kind == "keypoints"]
@@ -76,8 +76,8 @@ def test_a_harmed_segment_is_an_error_until_it_is_derived_again(stocked, origina
 @pytest.mark.parametrize("harm", [lambda p: flip(p, 50), lambda p: p.unlink()])
 def test_a_harmed_fingerprint_loses_one_reference_by_name(stocked, originals, harm):
     stocked.annotate(stocked.references(), tags={"owner": "Ada"})
-    survivor = print_of(stocked, "film.mkv", "keypoints")
-    harm(print_of(stocked, "film.mkv", "peaks"))
+    survivor = fingerprint_of(stocked, "film.mkv", "keypoints")
+    harm(fingerprint_of(stocked, "film.mkv", "peaks"))
     with pytest.raises(DamageError):
         stocked.search(originals / "film.mkv", media="audio")
     before = files(stocked.path)
@@ -94,7 +94,7 @@ def test_a_harmed_fingerprint_loses_one_reference_by_name(stocked, originals, ha
 
 
 def test_swapped_fingerprint_files_are_put_right(stocked, originals):
-    film, song = (print_of(stocked, name, "peaks") for name in ("film.mkv", "song.wav"))
+    film, song = (fingerprint_of(stocked, name, "peaks") for name in ("film.mkv", "song.wav"))
     spare = film.rename(film.with_name("spare"))
     song.rename(film), spare.rename(song)
     before = described(stocked)
@@ -105,7 +105,7 @@ def test_swapped_fingerprint_files_are_put_right(stocked, originals):
 
 def test_damage_to_one_method_leaves_the_others(stocked, originals):
     stocked.add(originals / "song.wav", methods=["crim-audio"])
-    flip(print_of(stocked, "song.wav", "crim-cepstra"))
+    flip(fingerprint_of(stocked, "song.wav", "crim-cepstra"))
     assert stocked.verify(repair=True).lost == (f"{originals / 'song.wav'} (for crim-audio)",)
     assert names(stocked.search(originals / "song.wav")) == ["song.wav"]
 
@@ -134,7 +134,7 @@ def test_a_lost_catalog_is_rebuilt_from_the_fingerprints(stocked, originals, har
 
 
 def test_a_lost_catalog_and_a_lost_fingerprint_name_the_reference(stocked, originals):
-    print_of(stocked, "mute.mkv", "thumbnails").unlink()
+    fingerprint_of(stocked, "mute.mkv", "thumbnails").unlink()
     (stocked.path / "catalog.sqlite").unlink()
     assert stocked.verify(repair=True).lost == (str(originals / "mute.mkv"),)
     assert names(stocked.references()) == ["film.mkv", "song.wav"]
@@ -174,7 +174,7 @@ def test_a_writer_stops_when_a_repair_replaces_its_catalog(stocked, tmp_path):
     songs = [excerpt(tmp_path / f"{seed}.wav", seed, 0, 2) for seed in (7, 8)]
     adding = stocked.add_each(songs)
     next(adding)
-    print_of(stocked, "mute.mkv", "keypoints").unlink()
+    fingerprint_of(stocked, "mute.mkv", "keypoints").unlink()
     stocked.verify(repair=True)
     with pytest.raises(StoreError, match="replaced; try again"):
         next(adding)
@@ -243,7 +243,7 @@ def test_a_merge_refuses_itself_a_mistyped_source_and_damage(stocked, fresh, tmp
         stocked.merge(stocked.path)
     with pytest.raises(UsageError, match="no index"):
         fresh.merge(tmp_path / "typo")
-    flip(print_of(stocked, "song.wav", "peaks"), 50)
+    flip(fingerprint_of(stocked, "song.wav", "peaks"), 50)
     with pytest.raises(DamageError, match="peaks is damaged"):
         fresh.merge(stocked.path)
     assert fresh.verify().problems == ()

@@ -14,23 +14,23 @@ from kit import flip
 
 from cliptrace import DamageError, MediaInfo, StoreError
 from cliptrace.matching.segment import Words
-from cliptrace.protocol import Kind, Lexicon
+from cliptrace.protocol import Kind, WordKind
 from cliptrace.store import compaction, kinds, merging, snapshot, verification
 from cliptrace.store.catalog import Catalog
-from cliptrace.store.prints import CHUNK_S, PrintFile, PrintWriter
+from cliptrace.store.fingerprints import CHUNK_S, FingerprintFile, FingerprintWriter
 from cliptrace.store.snapshot import Snapshot
-from cliptrace.store.writer import NewPrint, NewReference, Writer
+from cliptrace.store.writer import NewFingerprint, NewReference, Writer
 
 FLIPS, REPAIR_EVERY = 400, 8
-ROW = np.dtype([("tick", "<u4"), ("key", "<u2")])
+ROW = np.dtype([("frame", "<u4"), ("key", "<u2")])
 TOY = Kind("toy", 1, "audio", ROW, 2, None)
-KEYS = Lexicon("keys", 1, TOY, 8, lambda rows: Words(rows["key"], rows["tick"]))
+KEYS = WordKind("keys", 1, TOY, 8, lambda rows: Words(rows["key"], rows["frame"]))
 
 
 def rows_of(seed):
     rng = np.random.default_rng(seed)
     rows = np.zeros([300, 0, 1, 40, 2500][seed % 5], ROW)
-    rows["tick"] = np.sort(rng.integers(rng.choice([3, 41, 400]), size=len(rows)))
+    rows["frame"] = np.sort(rng.integers(rng.choice([3, 41, 400]), size=len(rows)))
     rows["key"] = rng.integers(256, size=len(rows))
     return rows
 
@@ -40,15 +40,15 @@ def add(catalog, seed, path=None, *, replace=False, invert=True):
     kinds.record(catalog, TOY)
     path, sha256 = path or f"/toys/{seed}", f"{seed:064}"
     with Writer(catalog) as writer:
-        file = PrintWriter(writer.incoming / f"{uuid.uuid4().hex}.toy", TOY)
+        file = FingerprintWriter(writer.incoming / f"{uuid.uuid4().hex}.toy", TOY)
         for block in np.array_split(rows_of(seed), 7):
             file.write(block)
         info = {"seconds": 1.0, "media": ("audio",), "damage": ()}
         about = {"path": path, "sha256": sha256, "size": 1, "info": info, "methods": ["toy"]}
-        digest = kinds.recipe_of(catalog, "toy").digest()
+        digest = kinds.definition_of(catalog, "toy").digest()
         chunks = file.finish()
-        chunks.seal({**about, "track": 0, "tracks": 1, "recipe": digest})
-        stored = NewPrint("toy", 1, chunks.ticks, chunks.path)
+        chunks.write_trailer({**about, "track": 0, "tracks": 1, "recipe": digest})
+        stored = NewFingerprint("toy", 1, chunks.frames, chunks.path)
         new = NewReference(path, "", sha256, 1, ("toy",), MediaInfo(**info), (stored,))
         writer.add(new, replace=replace)
         if invert:
@@ -70,10 +70,10 @@ def held(folder):
         seeds = {reference.id: int(reference.sha256) for reference in catalog.references()}
         index = view.inverted(KEYS)
         found = index.lookup(np.arange(256), 1 << 40)
-        ids, ticks = (column.tolist() for column in index.locate(found.positions))
+        ids, frames = (column.tolist() for column in index.locate(found.positions))
         words = Counter(
-            (seeds[view.prints(TOY)[i].reference], tick, key)
-            for i, tick, key in zip(ids, ticks, found.probes.tolist(), strict=True)
+            (seeds[view.fingerprints(TOY)[i].reference], frame, key)
+            for i, frame, key in zip(ids, frames, found.probes.tolist(), strict=True)
             if i >= 0
         )
     assert words == Counter((s, *row) for s in seeds.values() for row in rows_of(s).tolist())
@@ -124,12 +124,12 @@ def test_segments_stay_few_and_removed_words_are_purged(catalog):
         remove(catalog, seed)
         view = Snapshot(catalog, [TOY], [KEYS])
         stored = sum(segment.bounds[-1] for segment in view.segments[KEYS].values())
-        assert stored <= 1.4 * sum(live.ticks for live in view.prints(TOY).values())
+        assert stored <= 1.4 * sum(live.frames for live in view.fingerprints(TOY).values())
 
 
 def test_a_new_version_of_a_lexicon_is_derived_from_the_fingerprints(catalog):
     add(catalog, 0)
-    halved = Lexicon("keys", 2, TOY, 8, lambda rows: Words(rows["key"] // 2, rows["tick"]))
+    halved = WordKind("keys", 2, TOY, 8, lambda rows: Words(rows["key"] // 2, rows["frame"]))
     with Writer(catalog) as writer:
         compaction.update(writer, halved)
     found = Snapshot(catalog, [TOY], [halved]).inverted(halved).lookup(np.arange(256), 1 << 40)
@@ -151,7 +151,7 @@ def test_any_range_of_rows_comes_back_as_written(catalog, seed):
     edges = [-5, 0, 1, chunk - 1, chunk, chunk + 1, 3 * chunk, 399, 9999]
     for start in edges:
         for stop in edges:
-            wanted = rows[(rows["tick"] >= max(0, start)) & (rows["tick"] < max(0, stop))]
+            wanted = rows[(rows["frame"] >= max(0, start)) & (rows["frame"] < max(0, stop))]
             assert view.rows(TOY, 1, start, stop).tolist() == wanted.tolist()
 
 
@@ -163,7 +163,7 @@ def test_a_flip_anywhere_in_a_fingerprint_file_is_noticed_or_harmless(catalog):
         path.write_bytes(sound)
         flip(path, at, at % 8)
         try:
-            file = PrintFile(path)
+            file = FingerprintFile(path)
             rows = [row for n in range(file.chunks) for row in file.chunk(n, ROW).tolist()]
             assert rows == rows_of(3).tolist()  # the bit was padding
         except DamageError:
@@ -229,7 +229,7 @@ def at_each_step(patch, act):
 
     for name in "fsync", "replace", "unlink", "rmdir":
         hook(os, name)
-    hook(PrintWriter, "finish")
+    hook(FingerprintWriter, "finish")
     hook(Catalog, "query", lambda _, sql, *__: sql.startswith(("INSERT", "DELETE", "UPDATE")))
 
 

@@ -16,8 +16,9 @@ import pytest
 from kit import InlinePool, excerpt, flip, names, wait_until
 
 from cliptrace import DamageError, StoreError
+from cliptrace.files import durable
 from cliptrace.jobs import search, views
-from cliptrace.store import files, recent
+from cliptrace.store import recent
 from cliptrace.store.catalog import Catalog
 from cliptrace.web.verdicts import Verdicts
 
@@ -79,9 +80,9 @@ def test_only_a_share_without_full_sync_gets_the_plain_one(tmp_path, mac, monkey
     monkeypatch.setattr(os, "fsync", mac.append)
     if code == errno.EIO:
         with pytest.raises(StoreError, match=f"cannot write to {tmp_path}: Input/output"):
-            files.sync_folder(tmp_path)
+            durable.sync_folder(tmp_path)
     else:
-        files.sync_folder(tmp_path)
+        durable.sync_folder(tmp_path)
     assert len(mac) == (code == errno.ENOTSUP)
 
 

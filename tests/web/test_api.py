@@ -14,7 +14,7 @@ from kit import excerpt, wait_until
 
 from cliptrace import UsageError
 from cliptrace.cli import serve
-from cliptrace.formats import MATCH_COLUMNS
+from cliptrace.files.formats import MATCH_COLUMNS
 from cliptrace.media.excerpts import cut_frames, measure
 from cliptrace.web import service
 from cliptrace.web.limits import Limits

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from cliptrace.arrays import Floats
-from cliptrace.jit import kernel
+from cliptrace.core.arrays import Floats
+from cliptrace.core.jit import kernel
 
 FRAMES_AT_ONCE = 64  # small enough to stay in cache
 

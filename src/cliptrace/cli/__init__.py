@@ -20,10 +20,10 @@ from cliptrace.cli import (
     train,
 )
 from cliptrace.cli.console import complain
-from cliptrace.errors import CliptraceError, UsageError
+from cliptrace.core.errors import CliptraceError, UsageError
 from cliptrace.files.streams import standard_streams
-from cliptrace.installation import evident_fault
-from cliptrace.pool import Pool
+from cliptrace.workers.installation import evident_fault
+from cliptrace.workers.pool import Pool
 
 app = typer.Typer(
     help="Find copies in audio and video: which seconds came from which reference.",

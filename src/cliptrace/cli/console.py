@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import IO, Annotated
@@ -16,9 +16,11 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+from cliptrace.core.records import Outcome
+from cliptrace.files import guard
 from cliptrace.files.drafts import replacing
-from cliptrace.formats import Record, printable, write_csv, write_json
-from cliptrace.inputs import Outcome
+from cliptrace.files.formats import Record, printable, write_csv, write_json
+from cliptrace.store.catalog import Catalog
 
 errors = Console(stderr=True, soft_wrap=True)
 
@@ -88,6 +90,22 @@ class Tally:
     def failed(self) -> bool:
         """Whether some input failed, or there was nothing to read at all."""
         return bool(self.counts["failed"]) or self.counts.total() == self.counts["skipped"]
+
+
+def check_outputs(
+    outputs: Iterable[Path | None],
+    inputs: Iterable[str | Path | None] = (),
+    index: Path | None = None,
+) -> None:
+    """Refuse an output that would cost a file: one of `inputs`, or a reference of `index`."""
+
+    def is_reference(path: str) -> bool:
+        if index is None:
+            return False
+        with closing(Catalog(index.absolute())) as catalog:
+            return bool(catalog.by_path(path))
+
+    guard.check_outputs(outputs, inputs, is_reference)
 
 
 def opened(output: Path | None) -> AbstractContextManager[IO[str]]:

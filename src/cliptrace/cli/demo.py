@@ -11,11 +11,11 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.search import write_matches
+from cliptrace.core.records import Outcome
 from cliptrace.files.drafts import unless_finished
+from cliptrace.files.formats import clock, counted
 from cliptrace.files.streams import naming
-from cliptrace.formats import clock, counted
 from cliptrace.index import Index
-from cliptrace.inputs import Outcome
 
 
 def demo(

@@ -9,12 +9,13 @@ from typing import IO, Annotated
 import typer
 
 from cliptrace.cli import console
-from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption
+from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption, check_outputs
 from cliptrace.cli.search import ProfileOption, ReportOption, check_report
+from cliptrace.core.errors import UsageError
+from cliptrace.core.intervals import Union
+from cliptrace.core.records import INCOMPLETE
 from cliptrace.duplicates import Duplicates
-from cliptrace.errors import UsageError
-from cliptrace.files.guard import check_outputs
-from cliptrace.formats import MATCH_COLUMNS, clock, counted, match_record
+from cliptrace.files.formats import MATCH_COLUMNS, clock, counted, match_record
 from cliptrace.index import Index, opened
 
 GROUP_HEADERS = "Group", "Role", "File", "Note"
@@ -59,6 +60,8 @@ def duplicates(
                 raise typer.Exit(1)
         with console.progress_bar("Comparing") as progress:
             found = library.duplicates(profile=profile, progress=progress)
+        for path in found.incomplete:
+            console.complain("warning", f"{path}: {INCOMPLETE}")
         _write(found, format_, file)
         if page:
             _report(found, library, page, profile)
@@ -121,7 +124,7 @@ def _groups(found: Duplicates) -> Iterator[tuple[str, ...]]:
 
 def _shared(found: Duplicates) -> Iterator[tuple[str, ...]]:
     for pair in (pair for pair in found.pairs if pair.relation == "shared"):
-        seconds = sum(match.query_span.seconds for match in pair.matches)
+        seconds = Union(match.query_span for match in pair.matches).seconds
         media = ", ".join(sorted({match.media for match in pair.matches}))
         yield pair.a, clock(seconds), pair.b, media
 

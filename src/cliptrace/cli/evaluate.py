@@ -7,12 +7,11 @@ from typing import IO, TYPE_CHECKING, Annotated, Literal
 import typer
 
 from cliptrace.cli import console
-from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption
+from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption, check_outputs
 from cliptrace.cli.search import MediaOption, ProfileOption
-from cliptrace.errors import UsageError
+from cliptrace.core.errors import UsageError
 from cliptrace.files.drafts import is_stream
-from cliptrace.files.guard import check_outputs
-from cliptrace.formats import clock
+from cliptrace.files.formats import clock
 from cliptrace.index import Index
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.console import IndexOption
-from cliptrace.formats import counted, printable
+from cliptrace.files.formats import counted, printable
 from cliptrace.index import Index
 
 

@@ -17,12 +17,12 @@ from cliptrace.cli.console import (
     JobsOption,
     OutputOption,
     PathsArgument,
+    check_outputs,
 )
 from cliptrace.cli.tag import IgnoreOption, SheetOption, TagOption, apply_sheet, warn
-from cliptrace.files.guard import check_outputs
-from cliptrace.formats import REFERENCE_COLUMNS, clock, counted, reference_record, write_csv
+from cliptrace.core.records import Outcome
+from cliptrace.files.formats import REFERENCE_COLUMNS, clock, counted, reference_record, write_csv
 from cliptrace.index import Index
-from cliptrace.inputs import Outcome
 from cliptrace.methods import METHODS
 
 

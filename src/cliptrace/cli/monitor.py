@@ -13,8 +13,8 @@ import typer
 from cliptrace.cli import console, signals
 from cliptrace.cli.console import IndexOption
 from cliptrace.cli.search import MediaOption, ProfileOption
-from cliptrace.errors import UsageError
-from cliptrace.formats import clock, counted
+from cliptrace.core.errors import UsageError
+from cliptrace.files.formats import clock, counted
 
 if TYPE_CHECKING:
     from cliptrace.monitor import Summary

@@ -11,15 +11,21 @@ from typing import IO, Annotated
 import typer
 
 from cliptrace.cli import console
-from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption, PathsArgument
-from cliptrace.errors import MediaError, UsageError
-from cliptrace.files.guard import check_outputs
-from cliptrace.formats import MATCH_COLUMNS, clock, counted, describe, match_record
+from cliptrace.cli.console import (
+    Format,
+    FormatOption,
+    JobsOption,
+    OutputOption,
+    PathsArgument,
+    check_outputs,
+)
+from cliptrace.core.errors import MediaError, UsageError
+from cliptrace.core.match import Medium, Span
+from cliptrace.core.options import Device, Fusion, Options, Profile
+from cliptrace.core.records import Outcome
+from cliptrace.files.formats import MATCH_COLUMNS, clock, counted, describe, match_record
 from cliptrace.index import opened
-from cliptrace.inputs import Outcome
-from cliptrace.match import Medium, Span
 from cliptrace.methods import METHODS, check_options
-from cliptrace.options import Device, Fusion, Options, Profile
 
 MediaOption = Annotated[Medium | None, typer.Option(help="Search only sound or only picture.")]
 ProfileOption = Annotated[

@@ -12,8 +12,8 @@ import typer
 
 from cliptrace.cli import console, signals
 from cliptrace.cli.console import IndexOption, JobsOption
-from cliptrace.errors import UsageError
-from cliptrace.formats import counted
+from cliptrace.core.errors import UsageError
+from cliptrace.files.formats import counted
 from cliptrace.web.limits import Limits
 
 _USUAL = Limits()

@@ -10,8 +10,8 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.console import JobsOption, PathsArgument
-from cliptrace.formats import counted
-from cliptrace.match import Media
+from cliptrace.core.match import Media
+from cliptrace.files.formats import counted
 
 
 def _list_transforms(wanted: bool) -> None:

@@ -8,8 +8,8 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.console import IndexOption
-from cliptrace.errors import UsageError
-from cliptrace.formats import counted
+from cliptrace.core.errors import UsageError
+from cliptrace.files.formats import counted
 from cliptrace.index import Index
 
 if TYPE_CHECKING:

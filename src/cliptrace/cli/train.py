@@ -7,7 +7,7 @@ import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.console import IndexOption, JobsOption, PathsArgument
-from cliptrace.errors import UsageError
+from cliptrace.core.errors import UsageError
 from cliptrace.index import Index
 
 

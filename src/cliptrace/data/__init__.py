@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from cliptrace.arrays import Array
+from cliptrace.core.arrays import Array
 
 
 def shipped(name: str) -> dict[str, Array]:

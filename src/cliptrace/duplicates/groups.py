@@ -2,12 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from cliptrace.match import Edits, Match, Medium, Span
-from cliptrace.store.catalog import Reference
+from cliptrace.core.intervals import Union
+from cliptrace.core.match import Edits, Match, Medium, Span
+from cliptrace.core.records import Recalled, Reference
 
 Relation: TypeAlias = Literal["identical", "duplicate", "excerpt", "shared"]
 
@@ -18,14 +19,6 @@ MAX_RETIMING = 0.05
 MIN_SHARED_S = 3.0
 """Less in common than this, such as one sound effect, does not make a pair."""
 IDENTICAL_SCORE = 1e6
-
-
-class Searched(NamedTuple):
-    """One reference's matches among the others, and where it has sound and picture."""
-
-    reference: Reference
-    content: Mapping[Medium, Span]
-    matches: tuple[Match, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +49,11 @@ class Duplicates:
 
     groups: tuple[Group, ...]
     pairs: tuple[Pair, ...]
+    incomplete: tuple[str, ...] = ()
+    """Files that share something with more references than a search can list."""
 
 
-def organise(searched: Sequence[Searched]) -> Duplicates:
+def organise(searched: Sequence[Recalled]) -> Duplicates:
     by_hash = {entry.reference.sha256: entry for entry in searched}
     files = _files([entry.reference for entry in searched])
     pairs = [pair for entry in searched for pair in _identical(entry.reference, files)]
@@ -79,7 +74,8 @@ def organise(searched: Sequence[Searched]) -> Duplicates:
         _groups(by_hash, inside, files),
         key=lambda group: -group.duplicate_bytes - group.excerpt_bytes,
     )
-    return Duplicates(tuple(groups), tuple(pairs))
+    incomplete = tuple(entry.reference.path for entry in searched if entry.incomplete)
+    return Duplicates(tuple(groups), tuple(pairs), incomplete)
 
 
 class _Files(NamedTuple):
@@ -127,8 +123,8 @@ def _identical(reference: Reference, files: Mapping[str, _Files]) -> Iterator[Pa
 
 
 def _best_directions(
-    by_hash: Mapping[str, Searched],
-) -> Iterator[tuple[Searched, Searched, list[Match]]]:
+    by_hash: Mapping[str, Recalled],
+) -> Iterator[tuple[Recalled, Recalled, list[Match]]]:
     """Each pair once, seen from the side that found more."""
     found: dict[tuple[str, str], list[Match]] = defaultdict(list)
     for key, entry in by_hash.items():
@@ -145,13 +141,13 @@ def _best_directions(
 
 
 def _is_ignored(query: Reference, match: Match) -> bool:
-    hidden = sum(max(0.0, match.query_span.overlap(span)) for span in query.ignored)
+    hidden = Union(query.ignored).overlap(match.query_span)
     return hidden > 0 and match.query_span.seconds - hidden < SLACK_S
 
 
 def _relate(
-    a: Searched, b: Searched, matches: Sequence[Match]
-) -> tuple[Relation, Searched, Searched]:
+    a: Recalled, b: Recalled, matches: Sequence[Match]
+) -> tuple[Relation, Recalled, Recalled]:
     """The relation, then the part and the whole."""
     plain = [match for match in matches if not _is_edited(match.edits)]
     a_in_b = _is_covered(a.content, [(m.media, m.query_span) for m in plain])
@@ -173,22 +169,14 @@ def _is_edited(edits: Edits) -> bool:
 
 def _is_covered(content: Mapping[Medium, Span], matched: Sequence[tuple[str, Span]]) -> bool:
     return bool(content) and all(
-        _unmatched(whole, (span for media, span in matched if medium in media))
+        whole.seconds - Union(span for media, span in matched if medium in media).overlap(whole)
         <= min(MAX_SLACK_S, max(SLACK_S, SLACK_SHARE * whole.seconds), whole.seconds / 2)
         for medium, whole in content.items()
     )
 
 
-def _unmatched(whole: Span, spans: Iterable[Span]) -> float:
-    left, reached = 0.0, whole.start
-    for span in sorted(spans):
-        left += max(0.0, min(span.start, whole.end) - reached)
-        reached = max(reached, span.end)
-    return left + max(0.0, whole.end - reached)
-
-
 def _groups(
-    by_hash: Mapping[str, Searched],
+    by_hash: Mapping[str, Recalled],
     inside: Mapping[str, Mapping[str, Relation]],
     files: Mapping[str, _Files],
 ) -> Iterator[Group]:

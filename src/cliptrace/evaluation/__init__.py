@@ -5,8 +5,8 @@ from cliptrace.evaluation.plot import plot_det
 from cliptrace.evaluation.records import Copy, Query, Run, Truth
 from cliptrace.evaluation.report import Figures, Report, evaluate
 from cliptrace.evaluation.runfile import write_run_file
-from cliptrace.evaluation.tables import TableError
 from cliptrace.evaluation.vsc import VscExport
+from cliptrace.files.tables import TableError
 
 __all__ = [
     "Copy",

@@ -4,11 +4,12 @@ import os
 from collections import defaultdict
 from typing import IO
 
-from cliptrace.evaluation.records import Copy, Query, Run, Truth, folded
+from cliptrace.core.match import Span
+from cliptrace.evaluation.records import Copy, Query, Run, Truth
 from cliptrace.evaluation.runfile import is_run_file, parse_run_file
-from cliptrace.evaluation.tables import Numbers, Table, TableError, read_lines
-from cliptrace.formats import MATCH_COLUMNS, write_csv
-from cliptrace.match import Span
+from cliptrace.files.formats import MATCH_COLUMNS, write_csv
+from cliptrace.files.names import folded
+from cliptrace.files.tables import Numbers, Table, TableError, read_lines
 
 COPY_COLUMNS = MATCH_COLUMNS[:6]
 RESULT_COLUMNS = (*COPY_COLUMNS, "score")

@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO, cast
 
-from cliptrace.errors import UsageError
+from cliptrace.core.errors import UsageError
 from cliptrace.evaluation.report import Report
 from cliptrace.files.drafts import is_stream, replacing
-from cliptrace.formats import printable
+from cliptrace.files.formats import printable
 
 MAX_CURVES = 40
 

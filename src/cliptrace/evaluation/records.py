@@ -1,13 +1,12 @@
 """What is true of a set of queries, and what a detector said about them."""
 
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from cliptrace.inputs import Outcome
-from cliptrace.match import Span
-from cliptrace.options import Profile
+from cliptrace.core.match import Span
+from cliptrace.core.options import Profile
+from cliptrace.core.records import Outcome
 
 
 class Copy(NamedTuple):
@@ -27,11 +26,6 @@ class Query(NamedTuple):
 
     transform: str = ""
     seconds: float | None = None
-
-
-def folded(name: str) -> str:
-    """The same for every way to type a name, such as `Crop` and `crop`."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".") or name
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,15 +10,15 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from cliptrace.arrays import Doubles
-from cliptrace.errors import UsageError
+from cliptrace.core.arrays import Doubles
+from cliptrace.core.errors import UsageError
+from cliptrace.core.options import Profile
 from cliptrace.evaluation import trecvid
-from cliptrace.evaluation.names import lookalikes, resolve
-from cliptrace.evaluation.records import Copy, Query, Run, Truth, folded
+from cliptrace.evaluation.records import Copy, Query, Run, Truth
 from cliptrace.evaluation.segments import Pair, micro_ap
 from cliptrace.evaluation.trecvid import DISCARDED, FALSE_ALARM, Curve, Year
-from cliptrace.formats import Record
-from cliptrace.options import Profile
+from cliptrace.files.formats import Record
+from cliptrace.files.names import folded, lookalikes, resolve
 
 ALL = "all"
 _UNLISTED = Query()

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import IO
 from urllib.parse import quote, unquote
 
+from cliptrace.core.match import Span
 from cliptrace.evaluation.records import Copy, Run
-from cliptrace.evaluation.tables import Numbers, TableError
-from cliptrace.formats import printable
-from cliptrace.match import Span
+from cliptrace.files.formats import printable
+from cliptrace.files.tables import Numbers, TableError
 
 _FIELDS = {
     "V": ("threshold",),

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cliptrace.arrays import Doubles
-from cliptrace.evaluation.intervals import Union, covered, overlapping
+from cliptrace.core.arrays import Doubles
+from cliptrace.core.intervals import Union, overlapping
+from cliptrace.core.match import Span
 from cliptrace.evaluation.records import Copy
 from cliptrace.evaluation.trecvid import last_of_ties
-from cliptrace.match import Span
 
 
 class Pair:
@@ -28,7 +28,7 @@ class Pair:
 
     def true_seconds(self) -> tuple[float, float]:
         """How much of the query and of the reference is copied."""
-        return covered(self._true[0]), covered(self._true[1])
+        return Union(self._true[0]).seconds, Union(self._true[1]).seconds
 
     def gains(self) -> list[tuple[float, ...]]:
         """The seconds that each result adds: claimed and right in the query, then the reference."""

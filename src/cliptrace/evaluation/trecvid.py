@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cliptrace.arrays import Doubles, Ints
+from cliptrace.core.arrays import Doubles, Ints
+from cliptrace.core.intervals import crowded, overlapping
+from cliptrace.core.match import Span
+from cliptrace.core.options import Profile
 from cliptrace.evaluation import pairing
-from cliptrace.evaluation.intervals import crowded, overlapping
 from cliptrace.evaluation.records import Copy
-from cliptrace.match import Span
-from cliptrace.options import Profile
 
 Year: TypeAlias = Literal[2009, 2010]
 

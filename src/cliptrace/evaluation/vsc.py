@@ -7,7 +7,7 @@ from typing import IO
 
 from cliptrace.evaluation.files import COPY_COLUMNS, cells_of, write_results
 from cliptrace.evaluation.records import Copy, Run, Truth
-from cliptrace.formats import write_csv
+from cliptrace.files.formats import write_csv
 
 ID_COLUMNS = "vsc_id", "original_id"
 

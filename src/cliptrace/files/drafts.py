@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from cliptrace.errors import UsageError
+from cliptrace.core.errors import UsageError
+from cliptrace.files.durable import sync
 from cliptrace.files.streams import naming, text_stream
-from cliptrace.store.files import sync
 
 _PREFIX, _SUFFIX = ".cliptrace-", ".partial"
 MAX_LINKS = 40

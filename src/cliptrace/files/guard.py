@@ -3,19 +3,19 @@
 import codecs
 import os
 import re
-from collections.abc import Collection, Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from cliptrace.errors import UsageError
+from cliptrace.core.errors import UsageError
 from cliptrace.files.drafts import is_stream, target_of
-from cliptrace.inputs import MEDIA_SUFFIXES, absolute, find
-from cliptrace.store.catalog import NAME, Catalog
+from cliptrace.files.heads import CATALOG
+from cliptrace.files.inputs import MEDIA_SUFFIXES, absolute, find
 
 HEAD_BYTES = 1 << 20
 """How much of a file is read to tell what it is."""
 
-_OWN_FOLDERS = {NAME: "an index", "verdicts.sqlite": "a review folder"}
+_OWN_FOLDERS = {CATALOG: "an index", "verdicts.sqlite": "a review folder"}
 # Control characters, and the starts of the media formats that can do without them.
 _NOT_TEXT = re.compile(r"[\0-\x08\x0e-\x19]|\A(YUV4MPEG2|#EXTM3U|#!AMR)")
 # How each kind of result starts.
@@ -37,11 +37,12 @@ _RESULT = re.compile(
 def check_outputs(
     outputs: Iterable[Path | None],
     inputs: Iterable[str | Path | None] = (),
-    index: Path | None = None,
+    is_reference: Callable[[str], bool] = lambda _: False,
 ) -> None:
     """Refuse, before any work, an output that cannot be written or that would cost a file.
 
-    `inputs` are all the files and folders that the call reads, and `index` is its index.
+    `inputs` are all the files and folders that the call reads. References that are at hand are
+    told by their content; `is_reference` knows the paths of those that are offline.
     """
     sources = [os.fspath(path) for path in inputs if path]
     taken: list[Path] = []
@@ -51,7 +52,7 @@ def check_outputs(
                 continue
             target = target_of(path)
             check_outside(path)
-            cause = _objection(path, target, sources, index)
+            cause = _objection(path, target, sources, is_reference)
         except OSError as error:
             cause = error.strerror or str(error)
         if not cause and any(_same(target, other) for other in taken):
@@ -72,7 +73,9 @@ def check_outside(path: Path) -> None:
             raise UsageError(f"cannot write {path}: that name marks {what}")
 
 
-def _objection(path: Path, target: Path, sources: Collection[str], index: Path | None) -> str:
+def _objection(
+    path: Path, target: Path, sources: Collection[str], is_reference: Callable[[str], bool]
+) -> str:
     if not target.parent.is_dir():
         return "there is no such folder"
     if os.path.lexists(target) and not target.is_file():
@@ -81,12 +84,8 @@ def _objection(path: Path, target: Path, sources: Collection[str], index: Path |
         return "it is an input"
     if {path.suffix.lower(), target.suffix.lower()} & MEDIA_SUFFIXES:
         return "that is the name of a media file"
-    if index:
-        # References that are at hand are told by their content; these may be offline.
-        with closing(Catalog(index.absolute())) as catalog:
-            names = {absolute(path), str(target)}
-            if any(names.intersection(reference.paths) for reference in catalog.references()):
-                return "it is a reference of the index"
+    if is_reference(absolute(path)) or is_reference(str(target)):
+        return "it is a reference of the index"
     if not os.access(target.parent, os.W_OK):
         return "its folder is read-only"
     if not target.exists():

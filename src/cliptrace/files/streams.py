@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import IO, Any
 
-from cliptrace.errors import CliptraceError
+from cliptrace.core.errors import CliptraceError
 
 
 class OutputError(CliptraceError):

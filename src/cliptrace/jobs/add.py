@@ -9,21 +9,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cliptrace import methods
-from cliptrace.errors import MediaError
-from cliptrace.forks import Call, Fork
-from cliptrace.inputs import content_hash, stamp_of
+from cliptrace.core.errors import MediaError
+from cliptrace.core.match import Medium
+from cliptrace.core.pulse import PULSE
+from cliptrace.core.records import MediaInfo
+from cliptrace.files.inputs import content_hash, stamp_of
 from cliptrace.jobs.reading import open_part, read_blocks
 from cliptrace.jobs.views import catalog_of, retrying
-from cliptrace.match import Medium
 from cliptrace.media.excerpts import shown_size
-from cliptrace.media.info import MediaInfo, Track
+from cliptrace.media.info import Track
 from cliptrace.media.parts import WHOLE, Part, Reading, divide, joined
 from cliptrace.media.reader import Block
-from cliptrace.pool import PULSE
 from cliptrace.protocol import Extractor, Kind
-from cliptrace.store.kinds import recipe_of, record, recorded_model
-from cliptrace.store.prints import Chunks, PrintWriter
-from cliptrace.store.writer import NewPrint, NewReference, writing
+from cliptrace.store.fingerprints import Chunks, FingerprintWriter
+from cliptrace.store.kinds import definition_of, record, recorded_model
+from cliptrace.store.writer import NewFingerprint, NewReference, writing
+from cliptrace.workers.forks import Call, Fork
 
 
 class Order(NamedTuple):
@@ -67,7 +68,7 @@ def fingerprint(
         # Opening it first refuses a disk image before all of it is hashed.
         with open_part(path, ()) as header:
             parts = divide(header, {kind.medium for kind in kinds})
-        new = NewReference(path, stamp_of(status), content_hash(path), status.st_size, names)
+        new = NewReference(path, stamp_of(status, path), content_hash(path), status.st_size, names)
     except OSError as error:
         raise MediaError(path, error.strerror or "cannot be read") from error
     if known := catalog.by_hash(new.sha256):
@@ -91,14 +92,14 @@ def fingerprint(
 def extract(path: str, order: Order, target: Path, part: Part) -> Extracted:
     catalog, kinds = catalog_of(order.folder), order.kinds
     models = {kind: recorded_model(catalog, kind) or {} for kind in kinds}
-    outputs: dict[Track, dict[Kind, tuple[Extractor, PrintWriter]]] = {}
+    outputs: dict[Track, dict[Kind, tuple[Extractor, FingerprintWriter]]] = {}
 
     def take(track: Track, block: Block) -> None:
         if track not in outputs:
             outputs[track] = {
                 kind: (
                     kind.extractor(models[kind]),
-                    PrintWriter(_new_file(target, kind.name), kind, *part, part.from_s),
+                    FingerprintWriter(_new_file(target, kind.name), kind, *part, part.from_s),
                 )
                 for kind in kinds
                 if kind.medium == track.medium
@@ -128,7 +129,7 @@ def assemble(path: str, order: Order, parts: Sequence[Extracted]) -> NewReferenc
     if _changed(path, order.status):
         raise MediaError(path, "it changed while it was being read")
     about = {"path": path, "sha256": new.sha256, "size": new.size, "info": asdict(info)}
-    prints = []
+    fingerprints = []
     with writing(order.folder):
         for (track, name), chunks in parts[0].chunks.items():
             if len(parts) > 1:
@@ -136,10 +137,10 @@ def assemble(path: str, order: Order, parts: Sequence[Extracted]) -> NewReferenc
                 chunks = Chunks.join(each, _new_file(order.incoming, name))
             count = sum(other.medium == track.medium for other in tracks)
             place = {"methods": new.methods, "track": track.number, "tracks": count}
-            recipe = recipe_of(catalog_of(order.folder), name)
-            chunks.seal({**about, **place, "recipe": recipe and recipe.digest()})
-            prints.append(NewPrint(name, chunks.version, chunks.ticks, chunks.path))
-    return replace(new, info=info, prints=tuple(prints))
+            definition = definition_of(catalog_of(order.folder), name)
+            chunks.write_trailer({**about, **place, "recipe": definition and definition.digest()})
+            fingerprints.append(NewFingerprint(name, chunks.version, chunks.frames, chunks.path))
+    return replace(new, info=info, fingerprints=tuple(fingerprints))
 
 
 def _new_file(folder: Path, kind: str) -> Path:

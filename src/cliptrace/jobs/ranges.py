@@ -12,19 +12,19 @@ from typing import TypeAlias
 import numpy as np
 
 from cliptrace import methods
-from cliptrace.arrays import Rows
-from cliptrace.audio.peaks import SUB_BINS
-from cliptrace.errors import DamageError
+from cliptrace.core.arrays import Rows
+from cliptrace.core.errors import DamageError
+from cliptrace.core.match import Medium, Span
+from cliptrace.core.records import Reference
 from cliptrace.jobs.views import catalog_of, retrying
-from cliptrace.match import Medium, Span
-from cliptrace.methods.default.picture_prints import THUMBNAILS
-from cliptrace.methods.default.sound_prints import PEAKS
+from cliptrace.methods.default.audio.fingerprint import PEAKS
+from cliptrace.methods.default.audio.settings import PICKING
+from cliptrace.methods.default.video import thumbnails
+from cliptrace.methods.default.video.fingerprint import THUMBNAILS
 from cliptrace.protocol import Kind
 from cliptrace.store import entries
-from cliptrace.store.catalog import Reference
-from cliptrace.store.entries import NewPrint, NewReference
-from cliptrace.store.prints import PrintFile, between
-from cliptrace.video import thumbnails
+from cliptrace.store.entries import NewFingerprint, NewReference
+from cliptrace.store.fingerprints import FingerprintFile, between
 
 SLACK_S = 0.1
 """Encoders and containers move a track by up to this much."""
@@ -40,7 +40,7 @@ NOISE = 0.5
 """The error per thumbnail that says nothing."""
 
 _Track: TypeAlias = Callable[[int, int], Rows]
-"""The rows from one tick to another."""
+"""The rows from one frame to another."""
 
 
 @retrying
@@ -52,7 +52,10 @@ def unmoved(
     with catalog.transaction():
         known = catalog.by_hash(new.sha256)
         versions = {e.sha256: e for e in entries.read(catalog, [r.id for r in (*olds, known) if r])}
-        prints = [*entries.unheld(catalog, new), *(versions[new.sha256].prints if known else ())]
+        fingerprints = [
+            *entries.unheld(catalog, new),
+            *(versions[new.sha256].fingerprints if known else ()),
+        ]
     info = new.info or (versions[new.sha256].info if known else None)
     kept: set[tuple[str, Span]] = set()
     for old in olds:
@@ -60,7 +63,7 @@ def unmoved(
             continue
         # A damaged or vanished fingerprint confirms nothing, and must not block its replacement.
         with suppress(DamageError, FileNotFoundError):
-            before, after = _tracks(versions[old.sha256].prints), _tracks(prints)
+            before, after = _tracks(versions[old.sha256].fingerprints), _tracks(fingerprints)
             shared = [k for k in methods.kinds(old.methods) if k.name in before.keys() & after]
             kinds = [_best(shared, medium) for medium in info.media]
             end_s = max(old.seconds, info.seconds)
@@ -83,25 +86,25 @@ def _best(kinds: Sequence[Kind], medium: Medium) -> Kind | None:
     return max(fitting, key=lambda kind: kind in _COMPARISONS, default=None)
 
 
-def _tracks(prints: Iterable[NewPrint]) -> dict[str, list[PrintFile]]:
+def _tracks(fingerprints: Iterable[NewFingerprint]) -> dict[str, list[FingerprintFile]]:
     files = defaultdict(list)
-    for stored in prints:
-        files[stored.kind].append(PrintFile(stored.path))
+    for stored in fingerprints:
+        files[stored.kind].append(FingerprintFile(stored.path))
     return files
 
 
-def _same(kind: Kind, old: PrintFile, new: PrintFile, span: Span) -> bool:
+def _same(kind: Kind, old: FingerprintFile, new: FingerprintFile, span: Span) -> bool:
     agree, was, now = _COMPARISONS.get(kind, _equal), _reader(kind, old), _reader(kind, new)
     return all(agree(was, now, *block) for block in _blocks(span, kind.rate))
 
 
 def _blocks(span: Span, rate: float) -> Iterator[tuple[int, int]]:
     count = max(1, round(span.seconds / max(BLOCK_S, 1 / rate)))
-    ticks = np.linspace(math.floor(span.start * rate), math.ceil(span.end * rate), count + 1)
-    return pairwise(ticks.round().astype(int).tolist())
+    frames = np.linspace(math.floor(span.start * rate), math.ceil(span.end * rate), count + 1)
+    return pairwise(frames.round().astype(int).tolist())
 
 
-def _reader(kind: Kind, file: PrintFile) -> _Track:
+def _reader(kind: Kind, file: FingerprintFile) -> _Track:
     chunk = lru_cache(2)(lambda number: file.chunk(number, kind.dtype))
     return lambda start, stop: between(map(chunk, file.holding(start, stop)), kind, start, stop)
 
@@ -115,10 +118,10 @@ def _equal(old: _Track, new: _Track, start: int, stop: int) -> bool:
 def _same_peaks(old: _Track, new: _Track, start: int, stop: int) -> bool:
     def found(ours: Rows, theirs: Rows, shift: int) -> bool:
         strong = ours[ours["tier"] <= STRONG_TIER]
-        ticks, pitches = (
-            strong[name].astype(np.int64)[:, None] - theirs[name] for name in ("tick", "frequency")
+        frames, pitches = (
+            strong[name].astype(np.int64)[:, None] - theirs[name] for name in ("frame", "frequency")
         )
-        near = (abs(ticks + shift) <= 1) & (abs(pitches) <= SUB_BINS)
+        near = (abs(frames + shift) <= 1) & (abs(pitches) <= PICKING.sub_bins)
         return len(strong) < FEW_PEAKS or bool(near.any(axis=1).mean() >= SAME_PEAKS)
 
     def agree(shift: int) -> bool:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection
 
-from cliptrace.match import Medium
+from cliptrace.core.match import Medium
+from cliptrace.core.pulse import PULSE
 from cliptrace.media.bulk import BulkReader
 from cliptrace.media.info import Track
 from cliptrace.media.parts import WHOLE, Part, PartReader, Reading
 from cliptrace.media.reader import Block, Reader
-from cliptrace.pool import PULSE
 
 
 def open_part(

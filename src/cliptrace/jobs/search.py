@@ -1,28 +1,19 @@
 """Search one file, whole or in parts."""
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from cliptrace import methods
-from cliptrace.errors import IncomparableError, UsageError
-from cliptrace.forks import Call, Fork
-from cliptrace.ignoring import outside_ignored
-from cliptrace.inputs import Outcome
+from cliptrace.core.options import Options
+from cliptrace.core.records import INCOMPLETE, MediaInfo, Outcome
+from cliptrace.jobs.pipeline import Pipeline
 from cliptrace.jobs.reading import open_part, read_blocks
-from cliptrace.jobs.views import snapshot
-from cliptrace.match import Hit, Match, Medium
-from cliptrace.media.info import MediaInfo, Track
+from cliptrace.media.info import Track
 from cliptrace.media.parts import WHOLE, Part, Reading, divide, joined
 from cliptrace.media.reader import Block, Reader
-from cliptrace.options import Options
-from cliptrace.protocol import Detector, DivisibleScanner, Scanner
-from cliptrace.store.catalog import Catalog
-from cliptrace.store.snapshot import Snapshot
-
-WORDS: dict[Medium, str] = {"audio": "sound", "video": "picture"}
-INCOMPLETE = "incomplete: more references share some of it than the method can list"
+from cliptrace.protocol import DivisibleScanner, Scanner
+from cliptrace.workers.forks import Call, Fork
 
 
 class Scanned(NamedTuple):
@@ -38,7 +29,7 @@ def search(path: str, name: str, folder: Path, options: Options) -> Outcome | Fo
     """Find the copies in one file, and report them under the query id `name`."""
     scan = _Scan(folder, options)
     with scan.open(path) as reader:
-        check_comparable(path, reader.media, scan.library, options)
+        scan.check_comparable(path, reader.media)
         parts = divide(reader, scan.media)
         if parts == [WHOLE] or not scan.method.divisible:
             return scan.outcome(name, scan.read(reader).info)
@@ -68,19 +59,19 @@ def conclude(
     return scan.outcome(name, info)
 
 
-class _Scan:
+class _Scan(Pipeline):
+    """The pipeline with a file as its source."""
+
     def __init__(self, folder: Path, options: Options) -> None:
-        self.began, self.options = time.perf_counter(), options
-        self.method = methods.load(options.method)
-        self.library = snapshot(folder, self.method.kinds, self.method.lexicons)
-        self.detectors = usable_detectors(self.library, options)
+        self.began = time.perf_counter()
+        super().__init__(folder, options)
         self.media = {detector.medium for detector in self.detectors}
         self.scanners: dict[Track, list[Scanner]] = {}
 
     def of(self, track: Track) -> list[Scanner]:
         if track not in self.scanners:
             fitting = (d for d in self.detectors if d.medium == track.medium)
-            self.scanners[track] = [d.scanner(self.library, self.options) for d in fitting]
+            self.scanners[track] = [d.scanner(self.index, self.options) for d in fitting]
         return self.scanners[track]
 
     def divisible(self, track: Track) -> list[DivisibleScanner]:
@@ -97,83 +88,11 @@ class _Scan:
         return read_blocks(reader, take)
 
     def outcome(self, name: str, info: MediaInfo) -> Outcome:
-        library, options = self.library, self.options
-        hits = [hit for group in self.scanners.values() for s in group for hit in s.finish()]
-        # Before fusion, so that a range lends no score; after it, since fusion can widen a hit.
-        hits = self.method.fuse(outside_ignored(hits, library.ignored), library, options)
-        hits = outside_ignored(hits, library.ignored)
-        threshold = self.method.threshold(library, options)
-        kept = [hit for hit in hits if options.weak or hit.score >= threshold]
-        searched = {track.medium for track in self.scanners}
-        matches = tuple(name_hits(name, kept, library.catalog, threshold, searched))
+        scanners = [scanner for group in self.scanners.values() for scanner in group]
+        hits = self.copies(hit for scanner in scanners for hit in scanner.finish())
+        matches = tuple(self.matches(name, hits, {track.medium for track in self.scanners}))
         seconds = time.perf_counter() - self.began
-        capped = any(scanner.capped for group in self.scanners.values() for scanner in group)
-        incomplete = INCOMPLETE if capped else ""
+        incomplete = INCOMPLETE * any(scanner.capped for scanner in scanners)
         return Outcome(
             name, "searched", info=info, matches=matches, seconds=seconds, incomplete=incomplete
         )
-
-
-def check_comparable(
-    path: str, media: Collection[Medium], library: Snapshot, options: Options
-) -> None:
-    """Refuse a query for which "no copies" would only mean that nothing was looked at."""
-    searched = {d.medium for d in methods.load(options.method).detectors}
-    if not (wanted := [m for m in media if m in searched and options.media in (None, m)]):
-        cause = f"it has no {WORDS[options.media or searched.pop()]}"
-    elif library.hours() and not any(
-        d.medium in wanted for d in usable_detectors(library, options)
-    ):
-        cause = f"no reference has {' or '.join(WORDS[medium] for medium in wanted)}"
-    else:
-        return
-    raise IncomparableError(path, f"{cause}, so nothing could be compared")
-
-
-def usable_detectors(library: Snapshot, options: Options) -> list[Detector]:
-    """The detectors that have references to search. Refuses if some references would be unseen."""
-    detectors = methods.load(options.method).detectors
-    wanted = [detector for detector in detectors if options.media in (None, detector.medium)]
-    if not wanted:
-        raise UsageError(f"method {options.method} does not search {options.media}")
-    for kind in (kind for detector in wanted for kind in detector.kinds):
-        if lacking := library.lacking(kind, methods.storing(kind, library.methods)):
-            raise UsageError(
-                f"{len(lacking)} of the references, such as "
-                f"{library.catalog.references(lacking[:1])[0].path}, lack the fingerprints of "
-                f"method {options.method}; add them with `cliptrace add PATH... "
-                f"--index {library.catalog.folder} --method {options.method}`"
-            )
-    return [detector for detector in wanted if library.prints(detector.kinds[0])]
-
-
-def name_hits(
-    query: str,
-    hits: Iterable[Hit],
-    catalog: Catalog,
-    threshold: float,
-    searched: Collection[Medium],
-) -> list[Match]:
-    """Hits as users see them, in order of time. Those of a reference since removed are dropped."""
-    hits = sorted(hits, key=lambda hit: (hit.query_span.start, -hit.score))
-    references = {r.id: r for r in catalog.references([hit.reference for hit in hits])}
-    return [
-        Match(
-            query,
-            reference.path,
-            hit.query_span,
-            hit.reference_span,
-            hit.score,
-            hit.media,
-            hit.edits,
-            differs=next(
-                (m for m in reference.media if m in searched and m not in hit.media), None
-            ),
-            weak=hit.score < threshold,
-            reference_hash=reference.sha256,
-            tags=reference.tags,
-            evidence=hit.evidence,
-        )
-        for hit in hits
-        if (reference := references.get(hit.reference))
-    ]

@@ -7,9 +7,9 @@ from pkgutil import resolve_name
 
 import numpy as np
 
+from cliptrace.core.options import Options
 from cliptrace.jobs.add import fingerprint
 from cliptrace.jobs.search import search
-from cliptrace.options import Options
 from cliptrace.store.catalog import Catalog
 from cliptrace.store.writer import NewReference, Writer
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cliptrace import methods
+from cliptrace.core.pulse import PULSE
 from cliptrace.jobs.views import catalog_of, forget, retrying
-from cliptrace.pool import PULSE
 from cliptrace.store import compaction, merging, verification
 from cliptrace.store.reports import Merged, Verification
 from cliptrace.store.writer import Writer
@@ -18,10 +18,10 @@ def update_segments(folder: str) -> None:
     catalog = catalog_of(Path(folder))
     with Writer(catalog) as writer:
         with writer.turn():
-            lexicons = methods.lexicons(catalog.methods())
-            writer.drop_segments(keep=[lexicon.name for lexicon in lexicons])
-        for lexicon in lexicons:
-            compaction.update(writer, lexicon)
+            word_kinds = methods.word_kinds(catalog.methods())
+            writer.drop_segments(keep=[word_kind.name for word_kind in word_kinds])
+        for word_kind in word_kinds:
+            compaction.update(writer, word_kind)
 
 
 @retrying

@@ -6,9 +6,9 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from cliptrace.protocol import Kind, Lexicon
+from cliptrace.files.durable import StaleError
+from cliptrace.protocol import Kind, WordKind
 from cliptrace.store.catalog import Catalog
-from cliptrace.store.files import StaleError
 from cliptrace.store.recent import Recent
 from cliptrace.store.snapshot import Snapshot
 
@@ -53,13 +53,13 @@ def catalog_of(folder: Path) -> Catalog:
 
 
 @retrying
-def snapshot(folder: Path, kinds: tuple[Kind, ...], lexicons: tuple[Lexicon, ...]) -> Snapshot:
+def snapshot(folder: Path, kinds: tuple[Kind, ...], word_kinds: tuple[WordKind, ...]) -> Snapshot:
     """The present state of an index."""
     catalog = catalog_of(folder)
-    key = catalog, kinds, lexicons, catalog.generation()
+    key = catalog, kinds, word_kinds, catalog.generation()
     return _snapshots.get(key, partial(_take_anew, *key[:3]))
 
 
-def _take_anew(catalog: Catalog, kinds: tuple[Kind, ...], words: tuple[Lexicon, ...]) -> Snapshot:
+def _take_anew(catalog: Catalog, kinds: tuple[Kind, ...], words: tuple[WordKind, ...]) -> Snapshot:
     _snapshots.clear()
     return take_snapshot(catalog, kinds, words)

@@ -11,22 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliptrace.arrays import Array, Floats, Ints
-from cliptrace.match import Span
+from cliptrace.core.arrays import Array, Floats, Ints
+from cliptrace.core.match import Span
 from cliptrace.matching.inverted import InvertedFile
-
-MIN_CROWD = 8
-"""So many references verified at one moment suggest that there are more."""
-MAX_CROWD = 20_000
-"""The effort stops growing here, which bounds the memory of a window."""
-COMMON_POSTINGS = 32
-"""A word with a shorter list is left to the ordinary search."""
-SURE_PENALTY = 1.5
-"""Only the likeliest probes are sampled."""
-SCOUTED_LISTS, SCOUTED_POSTINGS = 48, 30_000
-"""Scouting samples at least this many lists, and more while they fit this many postings."""
-POSTINGS_PER_MEMBER, PEAKS_PER_MEMBER = 200, 24
-"""What a search adds to its limits for each reference of a crowd."""
+from cliptrace.matching.settings import CROWDS
 
 
 class Effort(NamedTuple):
@@ -38,13 +26,17 @@ class Effort(NamedTuple):
     """Whether to read nothing but a sample of the long lists."""
 
     def peaks(self, ordinary: int) -> int:
-        return ordinary + PEAKS_PER_MEMBER * self.crowd
+        return ordinary + CROWDS.peaks_per_member * self.crowd
+
+    def failures(self, ordinary: float) -> float:
+        usual = CROWDS.scouting_failures if self.scouting else ordinary
+        return usual + CROWDS.failures_per_member * self.crowd
 
     def discounted(self, counts: Array) -> Array:
         """How often words occur, if a crowd counts as one reference."""
         if self == ORDINARY:
             return counts
-        size = COMMON_POSTINGS if self.scouting else self.crowd
+        size = CROWDS.common_postings if self.scouting else self.crowd
         return np.where(2 * counts >= size, 0 if self.scouting else counts // size, counts)
 
     def lookup(
@@ -53,15 +45,15 @@ class Effort(NamedTuple):
         """The penalties and the budget for these keys. None if nothing is to be read."""
         if self == ORDINARY:
             return penalties, budget
-        sure = np.flatnonzero(penalties <= SURE_PENALTY)
+        sure = np.flatnonzero(penalties <= CROWDS.sure_penalty)
         lengths = index.lookup(keys[sure], 0).lengths
-        common, lengths = (array[lengths >= COMMON_POSTINGS] for array in (sure, lengths))
-        if self.scouting and len(common) < MIN_CROWD:
+        common, lengths = (array[lengths >= CROWDS.common_postings] for array in (sure, lengths))
+        if self.scouting and len(common) < CROWDS.least:
             return None, 0
         # Evenly over the query, since taking the shortest lists first could starve one crowd.
-        extra = POSTINGS_PER_MEMBER * self.crowd
-        wanted = max(SCOUTED_POSTINGS, extra) / max(1, lengths.sum()) * len(common)
-        count = min(len(common), max(SCOUTED_LISTS, int(wanted)))
+        extra = CROWDS.postings_per_member * self.crowd
+        wanted = max(CROWDS.sampled_postings, extra) / max(1, lengths.sum()) * len(common)
+        count = min(len(common), max(CROWDS.sampled_lists, int(wanted)))
         sample = np.linspace(0, len(common), count, endpoint=False).astype(np.int64)
         first = penalties.astype(np.float32)
         first[common[sample]] = 0
@@ -72,7 +64,7 @@ ORDINARY, SCOUTING = Effort(), Effort(scouting=True)
 
 
 class Verified:
-    """Which fingerprints have been found where in one window, in ticks of the query."""
+    """Which fingerprints have been found where in one window, in frames of the query."""
 
     def __init__(self) -> None:
         self._spans: dict[int, list[Span]] = defaultdict(list)
@@ -80,14 +72,15 @@ class Verified:
     def __len__(self) -> int:
         return sum(map(len, self._spans.values()))
 
-    def add(self, print_id: int, start: float, stop: float) -> None:
-        if not self.covers(print_id, start, stop):
-            self._spans[print_id].append(Span(start, stop))
+    def add(self, fingerprint_id: int, start: float, stop: float) -> None:
+        if not self.covers(fingerprint_id, start, stop):
+            self._spans[fingerprint_id].append(Span(start, stop))
 
-    def covers(self, print_id: int, start: float, stop: float) -> bool:
+    def covers(self, fingerprint_id: int, start: float, stop: float) -> bool:
         asked = Span(start, stop)
-        spans: Iterable[Span] = self._spans.get(print_id, ())
-        return any(span.overlap(asked) >= min(span.seconds, asked.seconds) / 4 for span in spans)
+        spans: Iterable[Span] = self._spans.get(fingerprint_id, ())
+        share = CROWDS.covered_share
+        return any(s.overlap(asked) >= share * min(s.seconds, asked.seconds) for s in spans)
 
     def crowd(self) -> int:
         """The most that share one moment."""
@@ -101,7 +94,7 @@ def search_rounds(verified: Verified, search: Callable[[Effort], None]) -> bool:
     search(ORDINARY)
     search(SCOUTING)
     before = 0
-    while (crowd := verified.crowd()) >= MIN_CROWD and len(verified) > before:
+    while (crowd := verified.crowd()) >= CROWDS.least and len(verified) > before:
         before = len(verified)
-        search(Effort(min(crowd, MAX_CROWD)))
-    return crowd < MAX_CROWD
+        search(Effort(min(crowd, CROWDS.most)))
+    return crowd < CROWDS.most

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from cliptrace.arrays import Doubles, Floats
-from cliptrace.jit import kernel
-
-STRAGGLE_RATE, STRAGGLE_TOTAL = 0.3, 4.0
+from cliptrace.core.arrays import Doubles, Floats
+from cliptrace.core.jit import kernel
+from cliptrace.matching.settings import TRACKING
 
 
 @kernel
@@ -40,10 +39,10 @@ def straggle(evidence: Floats) -> int:
 
     They are those that add next to nothing, at a rate far under that of the whole.
     """
-    rate, total, best, count = STRAGGLE_RATE * evidence.mean(), 0.0, 0.0, 0
+    rate, total, best, count = TRACKING.straggle_rate * evidence.mean(), 0.0, 0.0, 0
     for i in range(len(evidence) // 2):
         total += evidence[i]
-        if total > STRAGGLE_TOTAL:
+        if total > TRACKING.straggle_total:
             break
         if rate * (i + 1) - total > best:
             best, count = rate * (i + 1) - total, i + 1
@@ -86,3 +85,8 @@ def best_line(
         if total > best[2]:
             best = (slopes[k], offset - lead, total)
     return best
+
+
+def dense_part(evidence: Floats, share: float = 0.3) -> slice:
+    """Leave out the ends, as far as they have less than this share of the mean evidence."""
+    return slice(*best_run(evidence - share * evidence.mean())[:2])

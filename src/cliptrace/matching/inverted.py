@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from cliptrace.arrays import Array, Floats, Ints
-from cliptrace.jit import kernel, prefetch
+from cliptrace.core.arrays import Array, Floats, Ints
+from cliptrace.core.jit import kernel, prefetch
 from cliptrace.matching.segment import AHEAD, Segment
 
 T = TypeVar("T")
@@ -54,20 +54,21 @@ class InvertedFile:
     """Segments searched as one, on one axis of positions."""
 
     def __init__(self, segments: Sequence[Segment], live: Collection[int]) -> None:
-        self._segments = segments
-        self._bases = np.cumsum([0, *(segment.bounds[-1] for segment in segments)]).tolist()
-        starts = [s.bounds[:-1] + base for s, base in zip(segments, self._bases, strict=False)]
-        self._starts = np.concatenate([*starts, self._bases[-1:]])
-        ids = (i for segment in segments for i in segment.print_ids.tolist())
+        self.segments = segments
+        self.bases = np.cumsum([0, *(segment.bounds[-1] for segment in segments)]).tolist()
+        """The first position of each segment."""
+        starts = [s.bounds[:-1] + base for s, base in zip(segments, self.bases, strict=False)]
+        self._starts = np.concatenate([*starts, self.bases[-1:]])
+        ids = (i for segment in segments for i in segment.fingerprint_ids.tolist())
         self._ids = np.array([i if i in live else -1 for i in ids], np.int64)
         self.size = sum(len(segment.postings) for segment in segments)
         """The number of postings."""
         self._hidden: list[tuple[int, int]] = []
 
-    def without(self, print_ids: Collection[int]) -> Self:
+    def without(self, fingerprint_ids: Collection[int]) -> Self:
         """A view whose lookups leave these fingerprints out."""
         view = copy.copy(self)
-        owners = np.flatnonzero(np.isin(self._ids, list(print_ids)))
+        owners = np.flatnonzero(np.isin(self._ids, list(fingerprint_ids)))
         view._hidden = [(self._starts[i], self._starts[i + 1]) for i in owners]
         return view
 
@@ -76,21 +77,21 @@ class InvertedFile:
         keys: Ints,
         budget: int,
         sieve: Callable[[Postings], T],
-        handicaps: Array | None = None,
+        penalties: Array | None = None,
     ) -> list[T]:
         """Read the lists of these keys, shortest first, up to `budget` postings in all.
 
-        A key's handicap multiplies its length in that order, so likely probes outlast long shots.
+        A key's penalty multiplies its length in that order, so likely probes outlast long shots.
         Each segment that has postings passes them through `sieve`, which a cluster pickles and
         calls where the segment is held.
         """
-        ranges = [segment.find(keys) for segment in self._segments]
+        ranges = [segment.find(keys) for segment in self.segments]
         lengths = sum((stops - starts for starts, stops in ranges), np.zeros(len(keys), np.int64))
-        request = self._request(lengths, budget, sieve, handicaps)
+        request = self.request(lengths, budget, sieve, penalties)
         return [
             request.answer(segment, base, starts[request.asked], stops[request.asked])
             for segment, base, (starts, stops) in zip(
-                self._segments, self._bases, ranges, strict=False
+                self.segments, self.bases, ranges, strict=False
             )
             if len(segment.postings)
         ]
@@ -99,27 +100,28 @@ class InvertedFile:
         self,
         keys: Ints,
         budget: int,
-        handicaps: Array | None = None,
+        penalties: Array | None = None,
         sieve: Callable[[Postings], Postings] = copy.copy,
     ) -> Postings:
         """What `sift` finds, in one piece."""
-        if not (found := self.sift(keys, budget, sieve, handicaps)):
+        if not (found := self.sift(keys, budget, sieve, penalties)):
             none = np.empty(0, np.int64)
             return Postings(none.astype(np.int32), none, none, np.zeros(len(keys), np.int64))
         probes, positions, payload = map(np.concatenate, zip(*(f[:3] for f in found), strict=True))
         return Postings(probes, positions, payload, found[0].lengths)
 
     def locate(self, positions: Ints) -> tuple[Ints, Ints]:
-        """The fingerprint id (-1 if it has been removed) and the tick at each position."""
+        """The fingerprint id (-1 if it has been removed) and the frame at each position."""
         owners = np.searchsorted(self._starts, positions, "right") - 1
         return self._ids[owners], positions - self._starts[owners]
 
-    def _request(
-        self, lengths: Ints, budget: int, sieve: Callable[[Postings], T], handicaps: Array | None
+    def request(
+        self, lengths: Ints, budget: int, sieve: Callable[[Postings], T], penalties: Array | None
     ) -> Request[T]:
+        """Choose among lists of these lengths, as `sift` does."""
         costs = lengths.astype(np.float32)
-        if handicaps is not None:
-            costs *= handicaps
+        if penalties is not None:
+            costs *= penalties
         return Request(_cheapest(lengths, costs, budget), lengths, self._hidden, sieve)
 
 

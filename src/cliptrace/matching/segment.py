@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliptrace.arrays import Array, Bools, Ints
-from cliptrace.jit import kernel, prefetch
+from cliptrace.core.arrays import Array, Bools, Ints
+from cliptrace.core.jit import kernel, prefetch
 
 POSTINGS_PER_BUCKET = 16
 PIECE = 1 << 20
@@ -21,10 +21,10 @@ AHEAD = 12
 
 
 class Words(NamedTuple):
-    """Parallel arrays of integers. `payload` is empty where the lexicon has none."""
+    """Parallel arrays of integers. `payload` is empty where the kind of word has none."""
 
     keys: Array
-    ticks: Array
+    frames: Array
     payload: Array = np.empty(0, np.uint64)
 
 
@@ -37,7 +37,7 @@ class Segment:
     """An immutable inverted file over some fingerprints."""
 
     key_bits: int
-    print_ids: Ints
+    fingerprint_ids: Ints
     bounds: Ints
     """Each fingerprint's first position, and then the end of the last."""
     directory: Array
@@ -90,11 +90,11 @@ class Segment:
 def build_segment(
     key_bits: int,
     payload_bytes: int,
-    print_ids: Ints,
+    fingerprint_ids: Ints,
     bounds: Ints,
     pieces: Callable[[], Iterable[Words]],
 ) -> Segment:
-    """Counting-sort words, whose ticks are positions, into a segment. Calls `pieces` twice."""
+    """Counting-sort words, whose frames are positions, into a segment. Calls `pieces` twice."""
     cursors = np.zeros((1 << key_bits) + 1, np.uint32)
     for words in pieces():
         _count(words.keys.astype(np.int64), cursors)
@@ -108,15 +108,15 @@ def build_segment(
     for words in pieces():
         keys = words.keys.astype(np.int64)
         slots = _allot(keys, cursors)
-        postings[slots] = (keys & ((1 << low_bits) - 1)) << position_bits | words.ticks
+        postings[slots] = (keys & ((1 << low_bits) - 1)) << position_bits | words.frames
         payload[slots[: len(words.payload)]] = words.payload
     directory.flags.writeable = postings.flags.writeable = False
-    return Segment(key_bits, print_ids, bounds, directory, postings, payload)
+    return Segment(key_bits, fingerprint_ids, bounds, directory, postings, payload)
 
 
 def merge_segments(segments: Sequence[Segment], live: Collection[int]) -> Segment:
     """One segment with the live fingerprints of these."""
-    keeps = [np.array([i in live for i in s.print_ids.tolist()], np.bool_) for s in segments]
+    keeps = [np.array([i in live for i in s.fingerprint_ids.tolist()], np.bool_) for s in segments]
     sizes = np.concatenate([np.diff(s.bounds) for s in segments]) * np.concatenate(keeps)
     starts = np.split(np.cumsum(sizes) - sizes, np.cumsum([len(keep) for keep in keeps]))
 
@@ -125,7 +125,7 @@ def merge_segments(segments: Sequence[Segment], live: Collection[int]) -> Segmen
             yield from segment.words(start - segment.bounds[:-1], keep)
 
     kept = np.concatenate(keeps)
-    ids = np.concatenate([segment.print_ids for segment in segments])[kept]
+    ids = np.concatenate([segment.fingerprint_ids for segment in segments])[kept]
     bounds = np.append(0, np.cumsum(sizes[kept]))
     payload_bytes = max(s.payload.itemsize * bool(len(s.payload)) for s in segments)
     return build_segment(segments[0].key_bits, payload_bytes, ids, bounds, pieces)

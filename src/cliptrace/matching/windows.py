@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliptrace.arrays import Array
+from cliptrace.core.arrays import Array
 
 
 class Window(NamedTuple):

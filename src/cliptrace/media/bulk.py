@@ -12,7 +12,7 @@ from typing import cast
 import av
 from av.filter import Graph
 
-from cliptrace.arrays import Floats
+from cliptrace.core.arrays import Floats
 from cliptrace.media.decoder import Block, Decoder
 from cliptrace.media.files import url_of
 from cliptrace.media.header import OPTIONS
@@ -61,7 +61,7 @@ class BulkReader(Reader):
         for frame in self._frames(index):
             if frame.pts is None:
                 raise _IrregularError
-            start_s = frame.pts * decoder.tick_s - self._origin_s
+            start_s = frame.pts * decoder.time_base_s - self._origin_s
             _expect(start_s, end_s)
             if held:
                 yield from decoder.out.push_block(*held)

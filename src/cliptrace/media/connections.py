@@ -12,10 +12,11 @@ from typing import NamedTuple
 import av
 from av.container import InputContainer
 
-from cliptrace.errors import MediaError, NotMediaError, UsageError
-from cliptrace.match import Medium
+from cliptrace.core.errors import MediaError, NotMediaError, UsageError
+from cliptrace.core.match import Medium
+from cliptrace.files.heads import is_playlist
 from cliptrace.media import hls, web
-from cliptrace.media.header import FORMATS, is_playlist
+from cliptrace.media.header import FORMATS
 from cliptrace.media.playlists import Playlist
 from cliptrace.media.stretches import (
     BUFFER_BYTES,

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import av
 
-from cliptrace.arrays import Floats
+from cliptrace.core.arrays import Floats
 from cliptrace.media.info import MAX_PIXELS, Track
 from cliptrace.media.picture import Picture, PictureTrack
 from cliptrace.media.skipping import Skipper
@@ -50,7 +50,7 @@ class Decoder:
         self.identity, self.stream_id = identity, stream.id
         self.delivers = False
         """Whether this stream has given a frame."""
-        self.tick_s = float(stream.time_base or 0)
+        self.time_base_s = float(stream.time_base or 0)
         self.codec: Any = stream.cctx
         self.codec.thread_count = 1
         if isinstance(stream, av.AudioStream):

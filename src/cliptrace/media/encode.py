@@ -13,8 +13,8 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import VideoReformatter
 
-from cliptrace.arrays import Array, Bytes
-from cliptrace.errors import MediaError, UsageError
+from cliptrace.core.arrays import Array, Bytes
+from cliptrace.core.errors import MediaError, UsageError
 
 RATE = 22050
 FPS = 25

@@ -7,11 +7,11 @@ from pathlib import Path
 import av
 import numpy as np
 
-from cliptrace.arrays import Bytes, Floats
-from cliptrace.match import Medium
+from cliptrace.core.arrays import Bytes, Floats
+from cliptrace.core.match import Medium
+from cliptrace.core.pulse import PULSE
 from cliptrace.media.picture import Picture
 from cliptrace.media.reader import Block, Reader
-from cliptrace.pool import PULSE
 
 # Elsewhere a jump lands on an estimated time, or skips a splice that shifts all later times.
 _EXACT_FORMATS = ("mov", "matroska", "flac", "wav", "aiff", "mp3")
@@ -54,10 +54,10 @@ def cut_frames(
     with _Excerpt(path, ["video"]) as reader:
         for picture in reader.blocks(first / fps):
             assert isinstance(picture, Picture)
-            ticks = picture.ticks(fps)
-            if wanted := range(max(ticks.start, first), min(ticks.stop, first + count)):
+            frames = picture.frames(fps)
+            if wanted := range(max(frames.start, first), min(frames.stop, first + count)):
                 yield from [picture.rgb(*size)] * len(wanted)
-            if ticks.stop >= first + count:
+            if frames.stop >= first + count:
                 return
 
 

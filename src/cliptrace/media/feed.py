@@ -9,8 +9,8 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple, TypeAlias
 
-from cliptrace.errors import MediaError, UsageError
-from cliptrace.match import Medium, Span
+from cliptrace.core.errors import MediaError, UsageError
+from cliptrace.core.match import Medium, Span
 from cliptrace.media.connections import STDIN, Address, address
 from cliptrace.media.info import Track
 from cliptrace.media.live import STALL_S, LiveReader

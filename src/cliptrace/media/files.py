@@ -5,13 +5,13 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from cliptrace.errors import MediaError, NotMediaError
-from cliptrace.media import header
-from cliptrace.media.header import OPTIONS, PointerError
+from cliptrace.core.errors import MediaError, NotMediaError, PointerError
+from cliptrace.files import heads
+from cliptrace.files.heads import HEAD_BYTES, read_head
+from cliptrace.media.header import OPTIONS
 from cliptrace.media.stretches import Source, of_transport_file, whole
 from cliptrace.media.transport import PACKET_SIZES, packet_size
 
-HEAD_BYTES = 4096
 SEARCHED_BYTES = 1 << 16
 
 
@@ -24,20 +24,15 @@ def open_container(path: str) -> InputContainer:
     return av.open(url_of(path), container_options=OPTIONS)
 
 
-def read_head(path: str, size: int = HEAD_BYTES) -> bytes:
-    with Path(path).open("rb", buffering=0) as file:
-        return file.read(size)
-
-
 def open_file(path: str) -> Source:
     try:
         if not (length := Path(path).stat().st_size):
             raise NotMediaError(path, "the file is empty")
         head = read_head(path)
-        if header.is_playlist(head):
-            raise PointerError(path, header.PLAYLIST)
-        if header.is_init(head, length):
-            raise PointerError(path, header.INIT)
+        if heads.is_playlist(head):
+            raise PointerError(path, heads.PLAYLIST)
+        if heads.is_init(head, length):
+            raise PointerError(path, heads.INIT)
         if not (size := packet_size(head)):
             container = open_container(path)
             if container.format.name != "mpegts":
@@ -48,8 +43,8 @@ def open_file(path: str) -> Source:
     except OSError as error:
         raise MediaError(path, error.strerror or "cannot be opened") from error
     except av.FFmpegError as error:
-        if header.is_fragment(head):
-            raise MediaError(path, header.FRAGMENT) from error
+        if heads.is_fragment(head):
+            raise MediaError(path, heads.FRAGMENT) from error
         cause = "not audio or video in a supported format, or its header is damaged"
         raise NotMediaError(path, cause) from error
 

@@ -6,7 +6,7 @@ import av
 import numpy as np
 from av.filter import Graph
 
-from cliptrace.arrays import Floats
+from cliptrace.core.arrays import Floats
 from cliptrace.media.encode import sound_frame
 
 

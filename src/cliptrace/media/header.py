@@ -8,8 +8,6 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from cliptrace.errors import NotMediaError
-
 # Only formats that hold their own media. Playlists and image patterns would open other files.
 FORMATS = (
     "mov,matroska,mpegts,mpeg,mpegvideo,m4v,avi,asf,flv,gif,apng,webp_anim,h264,hevc,ivf,mxf,dv,"
@@ -21,35 +19,6 @@ IMAGE_FORMATS = ("gif", "apng", "webp_anim")
 # Photos and animations from phones and the web share the container of MP4.
 STILL_BRANDS, ANIMATION_BRANDS = ("heic", "heix", "mif1", "avif"), ("avis", "msf1")
 AVI_ENTRY_BYTES, AVI_TRAILER_BYTES = 16, 1 << 16
-
-JOIN = "join them into one file first, as with `ffmpeg -i NAME.m3u8 -c copy whole.mp4`"
-PLAYLIST = (
-    "a playlist, which only lists other files; name those, or join them with "
-    "`ffmpeg -i NAME.m3u8 -c copy whole.mp4`, or give the stream's URL to `cliptrace monitor`"
-)
-FRAGMENT = f"a segment of an HLS or DASH stream, which needs its init file and the others; {JOIN}"
-INIT = f"the init file of an HLS or DASH stream, whose media is in the segments; {JOIN}"
-
-
-class PointerError(NotMediaError):
-    """The file belongs to media that lies in other files. The cause says what to do."""
-
-
-def is_playlist(head: bytes) -> bool:
-    return head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"#EXTM3U")
-
-
-def is_fragment(head: bytes) -> bool:
-    return head[4:8] in (b"styp", b"sidx", b"moof", b"emsg", b"prft")
-
-
-def is_init(head: bytes, size: int) -> bool:
-    """Whether an MP4 file announces fragments, and ends without any."""
-    at, boxes = 0, set()
-    while at + 8 <= len(head) and (length := int.from_bytes(head[at : at + 4])) >= 8:
-        boxes.add(head[at + 4 : at + 8])
-        at += length
-    return at == size and b"moov" in boxes and b"mvex" in head and not boxes & {b"moof", b"mdat"}
 
 
 def is_animation(container: InputContainer) -> bool:

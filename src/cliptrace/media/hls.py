@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import av
 
-from cliptrace.match import Medium
+from cliptrace.core.match import Medium
+from cliptrace.files.heads import is_playlist
 from cliptrace.media import playlists, web
-from cliptrace.media.header import is_playlist
 from cliptrace.media.playlists import Playlist, Resource, Segment
 from cliptrace.media.stretches import BrokenError, Packets, Source, Stream, Stretches, of_bytes
 from cliptrace.media.web import STALLED, Client, RefusedError, UntrustedError

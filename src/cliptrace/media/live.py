@@ -6,7 +6,7 @@ from collections.abc import Collection
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
-from cliptrace.match import Medium, Span
+from cliptrace.core.match import Medium, Span
 from cliptrace.media.connections import Address, cause_of, connect
 from cliptrace.media.decoder import Decoder
 from cliptrace.media.pace import Pace
@@ -143,4 +143,4 @@ class LiveReader(Reader):
             self._holed_s = until_s
 
     def _unspliced_s(self, decoder: Decoder, timestamp: int) -> float:
-        return timestamp * decoder.tick_s - self._origin_s + decoder.shift_s
+        return timestamp * decoder.time_base_s - self._origin_s + decoder.shift_s

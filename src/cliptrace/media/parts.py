@@ -14,10 +14,11 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import av
 
-from cliptrace.errors import IndivisibleError
-from cliptrace.match import Medium
+from cliptrace.core.errors import IndivisibleError
+from cliptrace.core.match import Medium
+from cliptrace.core.records import MediaInfo
 from cliptrace.media.decoder import Decoder
-from cliptrace.media.info import MediaInfo, Track
+from cliptrace.media.info import Track
 from cliptrace.media.reader import Reader
 from cliptrace.media.stretches import Packets
 
@@ -111,7 +112,7 @@ class PartReader(Reader):
         for packet in filter(attrgetter("size"), super()._packets()):
             decoder = decoders[packet.stream]
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                clock_s = stamp * decoder.tick_s - self._origin_s
+                clock_s = stamp * decoder.time_base_s - self._origin_s
                 if not self.from_s - MAX_DETOUR_S < clock_s < until_s + MAX_DETOUR_S:
                     self._refuse("a track has a long gap")
                 if decoder in waiting and self._can_start(decoder, packet, clock_s):

@@ -10,13 +10,13 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from cliptrace.arrays import Bytes
+from cliptrace.core.arrays import Bytes
 
 # A frame that stays up longer comes in pieces, so that no consumer gets unbounded work at once.
 MAX_PICTURE_S = 1.0
 
 
-def ticks_between(start_s: float, end_s: float, rate: float) -> range:
+def frames_between(start_s: float, end_s: float, rate: float) -> range:
     """The steps of a clock at `rate` per second whose middles lie between two moments."""
     # The odd offset keeps middles off frame boundaries, where rounding would decide.
     return range(math.ceil(start_s * rate - 0.51), math.ceil(end_s * rate - 0.51))
@@ -65,8 +65,8 @@ class Picture:
         """Width and height as a player shows them."""
         return self._scaler.shown_size(self._frame)
 
-    def ticks(self, rate: float) -> range:
-        return ticks_between(self.start_s, self.end_s, rate)
+    def frames(self, rate: float) -> range:
+        return frames_between(self.start_s, self.end_s, rate)
 
     def gray(self, width: int, height: int) -> Bytes:
         """Area averages, shape (height, width)."""

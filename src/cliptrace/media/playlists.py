@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 from urllib.parse import urljoin
 
-from cliptrace.match import Medium
+from cliptrace.core.match import Medium
 from cliptrace.media.web import RefusedError
 
 ENOUGH_LINES = 360

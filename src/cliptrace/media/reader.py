@@ -8,12 +8,13 @@ from typing import Any, Self
 import av
 from av.format import Flags
 
-from cliptrace.errors import MediaError, NotMediaError
-from cliptrace.match import Medium
+from cliptrace.core.errors import MediaError, NotMediaError
+from cliptrace.core.match import Medium
+from cliptrace.core.records import MediaInfo
 from cliptrace.media import header
 from cliptrace.media.decoder import Block, Decoder
 from cliptrace.media.files import open_container, open_file
-from cliptrace.media.info import MAX_HOURS, MAX_PIXELS, MAX_TRACKS, MediaInfo, Track
+from cliptrace.media.info import MAX_HOURS, MAX_PIXELS, MAX_TRACKS, Track
 from cliptrace.media.sound import RATE
 from cliptrace.media.stretches import BrokenError, Packets, Source, Stream
 
@@ -33,7 +34,7 @@ class Reader:
 
     Iterating yields (track, block): mono samples at `rate`, or a `Picture`. Each track's
     blocks start at time 0 and leave no gaps. Damaged parts are skipped and listed in `info`.
-    With a `picture_rate`, only the pictures at the ticks of that clock are sure to be right.
+    With a `picture_rate`, only the pictures at the frames of that clock are sure to be right.
     """
 
     from_s = 0
@@ -283,7 +284,7 @@ class Reader:
                         decoder.takes is None
                         or stamp is None
                         or frame.is_corrupt
-                        or not decoder.takes(frame, stamp * decoder.tick_s + decoder.offset_s)
+                        or not decoder.takes(frame, stamp * decoder.time_base_s + decoder.offset_s)
                     ):
                         yield from self._push(decoder, frame, stamp)
         if self._source.has_unread_stream:
@@ -291,16 +292,16 @@ class Reader:
 
     def _pass_stretch(self) -> None:
         """Keep time through a stretch that has none of the wanted media."""
-        self._passed_s, lead, tick_s = self.end_s, None, 0.0
+        self._passed_s, lead, time_base_s = self.end_s, None, 0.0
         for packet in self._demux(self._source.streams):
             if lead is None and packet.dts is not None:
-                lead, tick_s = packet.stream, float(packet.time_base)
+                lead, time_base_s = packet.stream, float(packet.time_base)
             if packet.stream is lead and packet.dts is not None:
-                start_s = packet.dts * tick_s - self._origin_s + self._shift_s
+                start_s = packet.dts * time_base_s - self._origin_s + self._shift_s
                 if not -1 < start_s - self._passed_s < self._longest_gap_s:
                     self._shift_s += self._passed_s - start_s
                     start_s = self._passed_s
-                self._passed_s = max(self._passed_s, start_s + (packet.duration or 0) * tick_s)
+                self._passed_s = max(self._passed_s, start_s + (packet.duration or 0) * time_base_s)
 
     def _packets(self) -> Packets:
         return self._demux(self._decoders)
@@ -333,7 +334,7 @@ class Reader:
         self._note_damage(time_s)
         # Where a broadcast stays unreadable, only the packets tell for how long.
         if self._splices and packet is not None and packet.pts is not None:
-            clock_s = packet.pts * decoder.tick_s - self._origin_s + decoder.shift_s
+            clock_s = packet.pts * decoder.time_base_s - self._origin_s + decoder.shift_s
             if time_s < clock_s < time_s + MAX_GAP_S:
                 decoder.failed_s = clock_s
                 self._note_damage(clock_s, since_s=time_s)
@@ -368,7 +369,7 @@ class Reader:
         expected_s: float = decoder.out.end_s
         if timestamp is None:
             return expected_s
-        clock_s = timestamp * decoder.tick_s - self._origin_s
+        clock_s = timestamp * decoder.time_base_s - self._origin_s
         wild = clock_s > max(self.stated_s, expected_s) + MAX_GAP_S
         if wild and self.stated_s and not self._splices:
             # Believing it would fill hours with silence, and hide all that really follows.

@@ -7,7 +7,7 @@ from typing import Any, cast
 import av
 import numpy as np
 
-from cliptrace.arrays import Floats
+from cliptrace.core.arrays import Floats
 
 RATE = 8000
 BLOCK_S = 1.0

@@ -104,9 +104,9 @@ class Source:
         self.streams: list[Stream] = [*container.streams.audio, *moving_pictures(container, videos)]
 
     def _delayed(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
-        ticks = round(self.stretch.offset_s / float(packet.time_base))
+        frames = round(self.stretch.offset_s / float(packet.time_base))
         if packet.pts is not None and packet.dts is not None:
-            packet.pts, packet.dts = packet.pts + ticks, packet.dts + ticks
+            packet.pts, packet.dts = packet.pts + frames, packet.dts + frames
         return packet
 
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cliptrace.arrays import Array, Bytes
+from cliptrace.core.arrays import Array, Bytes
 
 SYNC = 0x47
 PACKET_SIZES = 188, 192, 204

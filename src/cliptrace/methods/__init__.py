@@ -4,29 +4,29 @@ from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from cliptrace.errors import UsageError
-from cliptrace.options import Options
+from cliptrace.core.errors import UsageError
+from cliptrace.core.options import Options
 
 if TYPE_CHECKING:
-    from cliptrace.protocol import Kind, Lexicon, Method
+    from cliptrace.protocol import Kind, Method, WordKind
 
 METHODS = {
     "default": "default:METHOD",
-    "crim": "crim:METHOD",
-    "crim-audio": "crim_audio:POOL",
-    "crim-audio-mfcc": "crim_audio:MFCC",
-    "crim-audio-equalised": "crim_audio:EQUALISED",
-    "crim-audio-gaussianised": "crim_audio:GAUSSIANISED",
-    "energy-difference": "crim_audio:FAST",
-    "crim-video": "crim_video:UNQUANTISED",
-    "crim-video-discrete": "crim_video:DISCRETE",
-    "value-position": "crim_video:VALUE_POSITION",
-    "words": "words:METHOD",
-    "audio-words": "words_audio:COHERENT",
-    "audio-words-mfcc": "words_audio:MFCC",
-    "audio-words-plp": "words_audio:PLP",
-    "audio-words-concatenated": "words_audio:CONCATENATED",
-    "visual-words": "words_video:METHOD",
+    "crim": "papers.crim.fused:METHOD",
+    "crim-audio": "papers.crim.audio:POOL",
+    "crim-audio-mfcc": "papers.crim.audio:MFCC",
+    "crim-audio-equalised": "papers.crim.audio:EQUALISED",
+    "crim-audio-gaussianised": "papers.crim.audio:GAUSSIANISED",
+    "energy-difference": "papers.crim.audio:FAST",
+    "crim-video": "papers.crim.video:UNQUANTISED",
+    "crim-video-discrete": "papers.crim.video:DISCRETE",
+    "value-position": "papers.crim.video:VALUE_POSITION",
+    "words": "papers.words.fused:METHOD",
+    "audio-words": "papers.words.audio:COHERENT",
+    "audio-words-mfcc": "papers.words.audio:MFCC",
+    "audio-words-plp": "papers.words.audio:PLP",
+    "audio-words-concatenated": "papers.words.audio:CONCATENATED",
+    "visual-words": "papers.words.video:METHOD",
 }
 MAPPING = tuple(name for name in METHODS if name.startswith(("crim", "energy")))
 """The methods that run the exhaustive mapping, which alone can use a GPU."""
@@ -68,6 +68,6 @@ def storing(kind: "Kind", names: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in names if kind in load(name).kinds)
 
 
-def lexicons(names: Iterable[str]) -> "list[Lexicon]":
+def word_kinds(names: Iterable[str]) -> "list[WordKind]":
     """The inverted files that these methods search."""
-    return list(dict.fromkeys(lexicon for name in names for lexicon in load(name).lexicons))
+    return list(dict.fromkeys(word_kind for name in names for word_kind in load(name).word_kinds))

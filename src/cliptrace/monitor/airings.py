@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal, TypeAlias
 
-from cliptrace.match import Match, Span
+from cliptrace.core.match import Match, Span
 from cliptrace.monitor.rivals import EDGE_S, HOLD_S, Claim, winners
 
 SETTLE_S = 7.0

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
-from cliptrace.formats import Record, match_record
-from cliptrace.match import Match, Span
+from cliptrace.core.match import Match, Span
+from cliptrace.files.formats import Record, match_record
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +118,8 @@ class Summary:
     gaps: int
     gap_seconds: float
     totals: tuple[Total, ...]
+    incomplete: bool = False
+    """Whether more references matched at one moment than a search can list."""
 
     @property
     def airings(self) -> int:
@@ -133,6 +135,7 @@ class Summary:
             "gap_seconds": round(self.gap_seconds, 3),
             "airings": self.airings,
             "references": [total.record() for total in self.totals],
+            "incomplete": self.incomplete,
         }
 
 

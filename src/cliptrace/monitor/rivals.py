@@ -1,14 +1,15 @@
 """Decide what aired: a broadcast shows one spot at a time, but several references may match it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from cliptrace.arrays import Array
-from cliptrace.fusion import SYNC_S
-from cliptrace.match import Evidence, Hit, Span
-from cliptrace.store.catalog import Reference
+from cliptrace.core.arrays import Array
+from cliptrace.core.intervals import Union
+from cliptrace.core.joining import chain
+from cliptrace.core.match import Evidence, Hit, Span
+from cliptrace.core.records import Reference
 
 EDGE_S = 1.0
 """Ends this close together count as the same."""
@@ -16,7 +17,10 @@ HOLD_S = 30.0
 """A copy that is drowned out, or lost in a gap, may come back within this time."""
 GAP_SLACK_S = 10.0
 """How wrong the length of a gap may be, where only the wall clock tells it."""
+DRIFT_S = 2.5
+"""Pieces this far out of step are of one airing: a slow scene fixes time no better."""
 FAIR_FIT = 0.7
+"""A longer claim must fit a whole spot's seconds this share as well to take them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +38,9 @@ class Claim:
     def missing_s(self) -> tuple[float, float]:
         """The seconds of the reference before and after the match, less those that never match."""
         start, end = self.hit.reference_span
-        head, tail = (
-            part.seconds - sum(max(0.0, part.overlap(span)) for span in self.reference.ignored)
-            for part in (Span(0.0, start), Span(end, self.reference.seconds))
-        )
-        return head, tail
+        ignored = Union(self.reference.ignored)
+        head, tail = Span(0.0, start), Span(end, self.reference.seconds)
+        return head.seconds - ignored.overlap(head), tail.seconds - ignored.overlap(tail)
 
     @property
     def whole(self) -> bool:
@@ -46,11 +48,7 @@ class Claim:
 
     def covered_s(self, others: Iterable["Claim"]) -> float:
         """How many of its seconds the others claim, in all of its media."""
-        total_s, at_s = 0.0, self.span.start
-        for span in sorted(other.span for other in others if _media(other) >= _media(self)):
-            total_s += max(0.0, span.overlap(Span(at_s, self.span.end)))
-            at_s = max(at_s, span.end)
-        return total_s
+        return Union(o.span for o in others if _media(o) >= _media(self)).overlap(self.span)
 
     def within(self, other: "Claim") -> bool:
         shared = max(0.0, self.span.overlap(other.span))
@@ -61,14 +59,7 @@ def claims(
     hits: Iterable[Hit], references: Mapping[int, Reference], gaps: Sequence[Span]
 ) -> list[Claim]:
     """One claim per airing of each reference: pieces that lie on one line are joined."""
-    joined: list[Hit] = []
-    for hit in sorted(hits, key=lambda hit: hit.query_span):
-        for i, old in enumerate(joined):
-            if _continues(old, hit, references[hit.reference].seconds, gaps):
-                joined[i] = _join(old, hit)
-                break
-        else:
-            joined.append(hit)
+    joined = chain(hits, lambda a, b: _continues(a, b, references[a.reference].seconds, gaps))
     return [Claim(hit, references[hit.reference]) for hit in joined]
 
 
@@ -129,23 +120,12 @@ def _sampled(evidence: Evidence, times: Array) -> Array:
 
 def _continues(first: Hit, second: Hit, reference_s: float, gaps: Sequence[Span]) -> bool:
     between = Span(first.query_span.end, second.query_span.start)
-    if first.reference != second.reference or between.seconds > HOLD_S:
+    if between.seconds > HOLD_S:
         return False
     dropped = between.seconds > 0 and any(gap.overlap(between) > 0 for gap in gaps)
-    slack_s = min(GAP_SLACK_S, reference_s / 2) if dropped else SYNC_S
-    apart_s = first.reference_time(between.end) - second.reference_span.start
+    slack_s = min(GAP_SLACK_S, reference_s / 2) if dropped else DRIFT_S
+    apart_s = first.alignment.to_reference(between.end) - second.reference_span.start
     # A sender that stalled may go on from where it stopped. Both halves may reach into the gap.
     around = Span(min(between) - EDGE_S, max(between) + EDGE_S)
     paused_s = sum(gap.seconds for gap in gaps if gap.overlap(around) > 0 and gap.start > 0)
     return abs(apart_s) < slack_s or (paused_s > 0 and abs(apart_s - paused_s) < EDGE_S)
-
-
-def _join(first: Hit, second: Hit) -> Hit:
-    last = max(first, second, key=lambda hit: hit.query_span.end)
-    return replace(
-        max(first, second, key=lambda hit: hit.score),
-        query_span=first.query_span.cover(second.query_span),
-        reference_span=Span(first.reference_span.start, last.reference_span.end),
-        media=first.media if first.media == second.media else "audio+video",
-        evidence=first.evidence + second.evidence,
-    )

@@ -9,23 +9,23 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from cliptrace.errors import CliptraceError, UsageError
+from cliptrace.core.errors import CliptraceError, IncomparableError, UsageError
+from cliptrace.core.match import Hit, Medium, Span
+from cliptrace.core.options import Options, Profile
+from cliptrace.core.records import INCOMPLETE
 from cliptrace.index import Progress
-from cliptrace.jobs.search import name_hits, usable_detectors
-from cliptrace.jobs.views import snapshot
-from cliptrace.match import Hit, Medium, Span
+from cliptrace.jobs.pipeline import Pipeline
 from cliptrace.media.feed import Drop, Feed, Loss, Note, Piece
 from cliptrace.media.live import STALL_S
-from cliptrace.methods.default import METHOD
 from cliptrace.monitor import rivals
 from cliptrace.monitor.airings import Airing, Airings, Change
 from cliptrace.monitor.events import Cancel, End, Event, Gap, Start, Summary, Total
 from cliptrace.monitor.tracks import Tracks
-from cliptrace.options import Options, Profile
-from cliptrace.store.snapshot import Snapshot
 
 REFRESH_S = 1.0
 """Seconds of media between looks at the index."""
+UNCOMPARED_S = 30.0
+"""By then all tracks have shown up, so a warning is due if none can be searched."""
 
 log = logging.getLogger("cliptrace.monitor")
 
@@ -52,10 +52,7 @@ class Monitor:
     ) -> None:
         if not 0 < stall_s < math.inf or not (give_up_s is None or give_up_s >= 0):
             raise UsageError("the times to wait for a source must be positive")
-        self._options = Options(media=media, profile=profile)
-        self._folder = Path(index).absolute()
-        self._library = self._snapshot()
-        usable_detectors(self._library, self._options)
+        self._pipeline = Pipeline(Path(index).absolute(), Options(media=media, profile=profile))
         wanted: tuple[Medium, ...] = (media,) if media else ("audio", "video")
         self._feed = Feed(source, wanted, stall_s=stall_s, give_up_s=give_up_s, live=clock == "now")
         self._clock = None if clock == "now" else clock
@@ -64,6 +61,8 @@ class Monitor:
         self._carried: list[Hit] = []
         """The hits of earlier connections."""
         self._searched: set[Medium] = set()
+        self._arrived: set[Medium] = set()
+        self._incomplete = False
         self._totals: dict[str, Total] = {}
         self._gaps, self._gap_s = 0, 0.0
         self._outage: tuple[str, float] | None = None
@@ -93,20 +92,27 @@ class Monitor:
             now_s = max(self.position_s, time.time() - self._feed.zero)
             yield self._gap(Loss(Span(self.position_s, now_s), self._outage[0]))
         totals = tuple(sorted(self._totals.values(), key=lambda total: total.reference))
-        yield Summary(self._feed.name, self.position_s, self._zero, self._gaps, self._gap_s, totals)
-        if failure:
+        read = self._feed.name, self.position_s, self._zero
+        yield Summary(*read, self._gaps, self._gap_s, totals, self._incomplete)
+        if failure := failure or self._incomparable():
             raise failure
 
     def _watch(self) -> Iterator[Event]:
-        refreshed_s = 0.0
+        refreshed_s, warn_s = 0.0, UNCOMPARED_S
         for item in self._feed:
             if isinstance(item, Piece):
                 self.position_s = max(self.position_s, item.position_s)
+                self._arrived.add(item.track.medium)
+                if self.position_s > warn_s:
+                    warn_s = math.inf
+                    if error := self._incomparable():
+                        log.warning("%s so far", error)
                 if abs(item.position_s - refreshed_s) >= REFRESH_S:
-                    self._library, refreshed_s = self._snapshot(), item.position_s
+                    self._pipeline.refresh()
+                    refreshed_s = item.position_s
                     if self._progress and self._feed.stated_s:
                         self._progress(min(1.0, self.position_s / self._feed.stated_s))
-                if self._tracks.push(item, self._library):
+                if self._tracks.push(item, self._pipeline):
                     yield from self._review()
                     self._forget()
             elif isinstance(item, Loss):
@@ -129,7 +135,7 @@ class Monitor:
     def _end_tracks(self) -> None:
         self._carried += self._tracks.finish()
         self._searched |= self._tracks.media
-        self._tracks = Tracks()
+        self._tracks = Tracks(capped=self._tracks.capped)
 
     def _end_airings(self) -> Iterator[Event]:
         self._airings.gaps.append(Span(self.position_s, math.inf))
@@ -137,24 +143,24 @@ class Monitor:
         self._airings.gaps.pop()
 
     def _review(self, *, final: bool = False) -> Iterator[Event]:
-        library, options = self._library, self._options
-        threshold = METHOD.threshold(library, options)
-        fused = METHOD.fuse([*self._carried, *self._tracks.hits], library, options)
-        hits = [hit for hit in fused if hit.score >= threshold]
-        known = {r.id: r for r in library.catalog.references([hit.reference for hit in hits])}
+        if self._tracks.capped and not self._incomplete:
+            log.warning("%s: %s", self._feed.name, INCOMPLETE)
+            self._incomplete = True
+        hits = self._pipeline.copies([*self._carried, *self._tracks.hits])
+        known = self._pipeline.references(hits)
         hits = [hit for hit in hits if hit.reference in known]
         claims = rivals.claims(hits, known, self._airings.gaps)
         for change, airing in self._airings.update(claims, self.position_s, final=final):
-            yield from self._tell(change, airing, threshold)
+            yield from self._tell(change, airing)
 
     def _forget(self) -> None:
         before_s = self._airings.forget(self.position_s)
         self._tracks.forget(before_s)
         self._carried = [hit for hit in self._carried if hit.query_span.end >= before_s]
 
-    def _tell(self, change: Change, airing: Airing, threshold: float) -> Iterator[Event]:
+    def _tell(self, change: Change, airing: Airing) -> Iterator[Event]:
         claim, searched = airing.claim, self._searched | self._tracks.media
-        named = name_hits(self._feed.name, [claim.hit], self._library.catalog, threshold, searched)
+        named = self._pipeline.matches(self._feed.name, [claim.hit], searched)
         # The reference may have left the index since the airing began.
         airing.match = named[0] if named else airing.match
         if (match := airing.match) is None:
@@ -182,5 +188,11 @@ class Monitor:
             return self._clock
         return datetime.fromtimestamp(self._feed.zero).astimezone()
 
-    def _snapshot(self) -> Snapshot:
-        return snapshot(self._folder, METHOD.kinds, METHOD.lexicons)
+    def _incomparable(self) -> IncomparableError | None:
+        """If nothing has been searched, because the index has no reference of the feed's media."""
+        try:
+            if self._arrived and not self._searched | self._tracks.media:
+                self._pipeline.check_comparable(self._feed.name, sorted(self._arrived))
+        except IncomparableError as error:
+            return error
+        return None

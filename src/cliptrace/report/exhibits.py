@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from cliptrace.errors import MediaError
-from cliptrace.match import Span
+from cliptrace.core.errors import MediaError
+from cliptrace.core.match import Span
 
 if TYPE_CHECKING:
-    from cliptrace.arrays import Bytes
+    from cliptrace.core.arrays import Bytes
 
 JOB = f"{__name__}:collect"
 FRAME_PIXELS, FRAME_RATE = 360, 25

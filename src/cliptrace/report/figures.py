@@ -5,14 +5,15 @@ from dataclasses import replace
 from pathlib import PurePath
 from xml.etree.ElementTree import Element
 
-from cliptrace.formats import clock, describe
-from cliptrace.match import Match, Span
+from cliptrace.core.intervals import Union
+from cliptrace.core.match import Match, Span
+from cliptrace.files.formats import clock, describe
 from cliptrace.report.markup import tag
 
 COLOURS = 6
 """The classes c0, c1... of the style sheet."""
 MEDIA = {"audio": "sound", "video": "picture", "audio+video": "sound and picture"}
-_TICKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
+_MARKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
 
 
 def short_names(paths: Iterable[str]) -> dict[str, str]:
@@ -48,10 +49,7 @@ class Figures:
         spans = sorted(match.query_span for _, match in self.numbered if not match.weak)
         if not spans:
             return f"No copies found in {clock(self._seconds)}"
-        covered = reached = 0.0
-        for start, end in spans:
-            covered += max(0.0, end - max(start, reached))
-            reached = max(reached, end)
+        covered = Union(spans).seconds
         copies = f"{len(spans)} copies cover" if len(spans) > 1 else "1 copy covers"
         return (
             f"{copies} {clock(covered)} of {clock(self._seconds)} ({covered / self._seconds:.0%})"
@@ -65,12 +63,12 @@ class Figures:
             name = self._names[own[0][1].reference]
             rows.append(tag(f"span.lane-name.{colour}", name, title=name))
             rows.append(tag(f"svg.lane.{colour}", (self._bar(*each) for each in own)))
-        step = next((s for s in _TICKS_S if self._seconds / s <= 10), _TICKS_S[-1])
-        ticks = (
+        step = next((s for s in _MARKS_S if self._seconds / s <= 10), _MARKS_S[-1])
+        frames = (
             tag("text", clock(time).removesuffix(".0"), x=f"{time / self._seconds:.2%}", y=13)
             for time in range(0, int(self._seconds * 0.96) + 1, step)
         )
-        axis = tag("svg.axis", ticks, aria_hidden="true")
+        axis = tag("svg.axis", frames, aria_hidden="true")
         return tag("div.timeline", rows, tag("span"), axis, data_seconds=self._seconds)
 
     def summary(self, number: int, match: Match) -> Element:

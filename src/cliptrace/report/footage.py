@@ -9,16 +9,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cliptrace.arrays import Bytes, Floats
 from cliptrace.audio.spectra import power_spectra
-from cliptrace.errors import MediaError
-from cliptrace.inputs import content_hash, stamp_of
+from cliptrace.core.arrays import Bytes, Floats
+from cliptrace.core.errors import MediaError
+from cliptrace.core.match import Span
+from cliptrace.files.inputs import content_hash, stamp_of
 from cliptrace.jobs.views import snapshot
-from cliptrace.match import Span
 from cliptrace.media import excerpts
 from cliptrace.media.sound import RATE
-from cliptrace.methods.default.picture_prints import THUMBNAILS
-from cliptrace.video.thumbnails import HEIGHT, WIDTH
+from cliptrace.methods.default.video.fingerprint import THUMBNAILS
+from cliptrace.methods.default.video.thumbnails import HEIGHT, WIDTH
 
 
 class Footage:
@@ -30,7 +30,7 @@ class Footage:
 
     def __init__(self, path: str, folder: Path, sha256: str | None) -> None:
         self.path: str | None
-        self._print: int | None = None
+        self._fingerprint: int | None = None
         if sha256 is None:
             self.path, self.sha256 = path, _hash(path, stamp_of(Path(path).stat()))
             self.media, self.seconds = excerpts.measure(path)
@@ -42,12 +42,12 @@ class Footage:
         self.sha256, self.media, self.seconds = sha256, reference.media, reference.seconds
         self._size = reference.width, reference.height
         self.path = next((p for p in reference.paths if self._holds(p, reference.size)), None)
-        prints = self._library.prints(THUMBNAILS).values()
-        self._print = next((p.id for p in prints if p.reference == reference.id), None)
+        fingerprints = self._library.fingerprints(THUMBNAILS).values()
+        self._fingerprint = next((p.id for p in fingerprints if p.reference == reference.id), None)
 
     @property
     def has_picture(self) -> bool:
-        return self._size[0] > 0 and (self.path is not None or self._print is not None)
+        return self._size[0] > 0 and (self.path is not None or self._fingerprint is not None)
 
     @property
     def has_sound(self) -> bool:
@@ -61,10 +61,12 @@ class Footage:
             first = round(start_s * fps)
             yield from excerpts.cut_frames(self.path, fps, first, count, (width, height))
             return
-        assert self._print is not None
-        ticks = ((start_s + np.arange(count) / fps) * THUMBNAILS.rate).astype(int)
-        rows = self._library.rows(THUMBNAILS, self._print, int(ticks[0]), int(ticks[-1]) + 1)
-        for place in ticks - ticks[0]:
+        assert self._fingerprint is not None
+        frames = ((start_s + np.arange(count) / fps) * THUMBNAILS.rate).astype(int)
+        rows = self._library.rows(
+            THUMBNAILS, self._fingerprint, int(frames[0]), int(frames[-1]) + 1
+        )
+        for place in frames - frames[0]:
             if place < len(rows):
                 grey = rows["pixels"][place].reshape(HEIGHT, WIDTH)
                 large = cv2.resize(grey, (width, height), interpolation=cv2.INTER_CUBIC)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
-from cliptrace.formats import printable
+from cliptrace.files.formats import printable
 
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
 

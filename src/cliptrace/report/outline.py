@@ -2,12 +2,13 @@
 
 from xml.etree.ElementTree import Element
 
+import cv2
 import numpy as np
 
-from cliptrace.match import Match, Point
+from cliptrace.core.match import Match
 from cliptrace.report.markup import tag
 
-_WHOLE = ((0.0, 0.0), (1.0, 0.0), (1.0, 1.0), (0.0, 1.0))
+_WHOLE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
 
 
 def outline(match: Match, *, on_reference: bool) -> Element | None:
@@ -15,24 +16,11 @@ def outline(match: Match, *, on_reference: bool) -> Element | None:
     if (corners := match.edits.corners) is None:
         return None
     if on_reference:
-        try:
-            back = _from_basis(_WHOLE) @ np.linalg.inv(_from_basis(corners))
-        except np.linalg.LinAlgError:
-            return None
-        x, y, w = back @ _homogeneous(_WHOLE)
+        back = cv2.getPerspectiveTransform(np.array(corners, np.float32), _WHOLE)
+        x, y, w = back @ np.vstack([_WHOLE.T, np.ones(4)])
         if (w * w[0] <= 0).any():  # a corner of the query lies beyond the reference's horizon
             return None
         corners = tuple(zip(x / w, y / w, strict=True))
     points = " ".join(f"{x:.3f},{y:.3f}" for x, y in corners)
     shape = tag("polygon", points=points)
     return tag("svg.outline", shape, viewBox="0 0 1 1", preserveAspectRatio="none")
-
-
-def _homogeneous(corners: tuple[Point, ...]) -> np.ndarray:
-    return np.array([(x, y, 1.0) for x, y in corners]).T
-
-
-def _from_basis(corners: tuple[Point, ...]) -> np.ndarray:
-    """The perspective map from the projective basis to four points."""
-    points = _homogeneous(corners)
-    return np.asarray(points[:, :3] * np.linalg.solve(points[:, :3], points[:, 3]))

@@ -11,16 +11,16 @@ from importlib.resources import files
 from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element
 
-from cliptrace.errors import MediaError
-from cliptrace.formats import clock, counted
+from cliptrace.core.errors import MediaError
+from cliptrace.core.match import Match, Span
+from cliptrace.core.records import Outcome
+from cliptrace.files.formats import clock, counted
 from cliptrace.index import Index, Progress
-from cliptrace.inputs import Outcome
-from cliptrace.match import Match, Span
-from cliptrace.pool import Pool
 from cliptrace.report.exhibits import JOB, Exhibits, Wish
 from cliptrace.report.figures import Figures, between, short_names
 from cliptrace.report.markup import Content, document, table, tag
 from cliptrace.report.outline import outline
+from cliptrace.workers.pool import Pool
 
 MAX_ILLUSTRATED = 200
 """Only this many matches, the strongest, get pictures: up to about 200 kB each."""

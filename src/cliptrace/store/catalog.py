@@ -7,21 +7,22 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from cliptrace.errors import DamageError, StoreError, UsageError
-from cliptrace.match import Medium, Span
-from cliptrace.store import seals
+from cliptrace.core.errors import DamageError, StoreError, UsageError
+from cliptrace.core.match import Span
+from cliptrace.core.records import Reference
+from cliptrace.files.durable import DURABLE, StaleError, sync_commit, sync_folder, writing
+from cliptrace.files.heads import CATALOG
+from cliptrace.store import checksums
 from cliptrace.store.connection import Connection
-from cliptrace.store.files import DURABLE, StaleError, sync_commit, sync_folder, writing
 
 FORMAT = 1
 APPLICATION_ID = 0x436C5472
-NAME = "catalog.sqlite"
-PRINTS, SEGMENTS, INCOMING, ASIDE, LOCK = "prints", "segments", "incoming", "damaged", "lock"
+NAME = CATALOG
+FINGERPRINTS, SEGMENTS, INCOMING, ASIDE, LOCK = "prints", "segments", "incoming", "damaged", "lock"
 BUSY_S = 60
 # The failures that say nothing about the catalog's content.
 _CIRCUMSTANCES = {
@@ -56,34 +57,6 @@ PRAGMA user_version = {FORMAT};
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Reference:
-    """One indexed content. Its paths are only labels."""
-
-    id: int
-    sha256: str
-    paths: tuple[str, ...]
-    size: int
-    seconds: float
-    media: tuple[Medium, ...]
-    width: int
-    height: int
-    damage: tuple[str, ...]
-    methods: tuple[str, ...]
-    tags: dict[str, str] = field(hash=False)
-    ignored: tuple[Span, ...]
-    """Parts that never match, such as a licensed song."""
-
-    @property
-    def path(self) -> str:
-        """The name that matches are reported under."""
-        return self.paths[0]
-
-    @property
-    def bit_rate(self) -> float:
-        return 8 * self.size / self.seconds if self.seconds else 0.0
-
-
 class Catalog:
     """A connection to one index, safe to share between threads."""
 
@@ -94,7 +67,7 @@ class Catalog:
         path = folder / NAME
         self._connection = Connection(partial(_connect, path))
         self._lock = self._connection.lock
-        self._sealing = 0
+        self._checksummed = 0
         if not os.path.exists(path):  # noqa: PTH110 - never raises
             self._expect_new(create)
         if create and not folder.is_dir():
@@ -105,9 +78,9 @@ class Catalog:
         try:
             with self._lock, self._translating():
                 db = self._connection.db
-                self._file, self._sealing = path.stat(), self._connection.number
+                self._file, self._checksummed = path.stat(), self._connection.number
                 self._check_format()
-                seals.maintain(db)
+                checksums.maintain(db)
         except BaseException:
             self.close()
             raise
@@ -120,11 +93,11 @@ class Catalog:
     @property
     def _db(self) -> sqlite3.Connection:
         db = self._connection.db
-        if self._sealing != self._connection.number:  # the first use after a fork
+        if self._checksummed != self._connection.number:  # the first use after a fork
             if self.replaced:
                 raise StaleError(f"the index at {self.folder} was replaced; try again")
-            seals.maintain(db)
-            self._sealing = self._connection.number
+            checksums.maintain(db)
+            self._checksummed = self._connection.number
         return db
 
     @property
@@ -142,7 +115,7 @@ class Catalog:
                 return
             if self.query("PRAGMA main.integrity_check(1)") != [("ok",)]:
                 raise self._damaged("its pages do not fit together")
-            for table in "schema", *seals.TABLES:
+            for table in "schema", *checksums.TABLES:
                 if not self.intact(table):
                     raise self._damaged(f"the checksum of its {table} is wrong")
             # With a counter set back, new fingerprints would pass for ones that a segment covers.
@@ -153,7 +126,7 @@ class Catalog:
 
     def intact(self, table: str) -> bool:
         with self.transaction():
-            return seals.intact(self._db, table)
+            return checksums.intact(self._db, table)
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         with self._lock, self._translating():
@@ -224,11 +197,19 @@ class Catalog:
             rows = self.query("SELECT ref FROM paths WHERE path = ?", os.fsencode(path))
             return self.references([ref for (ref,) in rows])
 
-    def names_print(self, file: str) -> bool:
+    def names_fingerprint(self, file: str) -> bool:
         return bool(self.query("SELECT 1 FROM prints WHERE file = ?", file))
 
     def methods(self) -> list[str]:
         return [name for (name,) in self.query("SELECT DISTINCT method FROM ref_methods")]
+
+    def hours(self, medium: str = "") -> float:
+        """The length of all references, or of those with one medium."""
+        sql = "SELECT total(seconds) / 3600 FROM refs WHERE instr(media, ?)"
+        return float(self.query(sql, medium)[0][0])
+
+    def count(self, table: Literal["refs", "segments"]) -> int:
+        return int(self.query(f"SELECT count(*) FROM {table}")[0][0])
 
     def size(self) -> int:
         """Bytes in the whole folder."""
@@ -248,7 +229,7 @@ class Catalog:
             names = {path.name for path in self.folder.iterdir()} if self.folder.is_dir() else set()
         if NAME in names:  # another writer has just begun
             return
-        if PRINTS in names and names & {SEGMENTS, INCOMING, LOCK}:
+        if FINGERPRINTS in names and names & {SEGMENTS, INCOMING, LOCK}:
             raise DamageError(self.folder / NAME, "is missing")
         if not create:
             raise UsageError(f"there is no index at {self.folder}; `cliptrace add` makes one")
@@ -260,12 +241,12 @@ class Catalog:
             application = self.query("PRAGMA application_id")[0][0]
             version = self.query("PRAGMA user_version")[0][0]
             empty = not self.query("SELECT 1 FROM sqlite_schema")
-            blank = empty and not (self.folder / PRINTS).exists()
+            blank = empty and not (self.folder / FINGERPRINTS).exists()
         if blank:
             with self.transaction(write=True):
                 for statement in SCHEMA.split(";"):
                     self.query(statement)
-                seals.create(self._db)
+                checksums.create(self._db)
         elif application != APPLICATION_ID or version < 1:
             raise self._damaged("it is not a cliptrace catalog")
         elif version > FORMAT:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from cliptrace.matching.segment import Segment, merge_segments
-from cliptrace.protocol import Lexicon, Print
+from cliptrace.protocol import Fingerprint, WordKind
 from cliptrace.store.segments import write_segment
 from cliptrace.store.snapshot import Snapshot
 from cliptrace.store.writer import Writer
@@ -20,40 +20,40 @@ MAX_POSITIONS = 1 << 31
 MAX_DEAD_SHARE = 0.25
 
 
-def update(writer: Writer, lexicon: Lexicon) -> None:
+def update(writer: Writer, word_kind: WordKind) -> None:
     """Cover every fingerprint with a segment, merge small segments and purge removed postings."""
-    for batch in _batches(_purge(writer, lexicon), BATCH_HOURS * 3600 * lexicon.kind.rate):
+    for batch in _batches(_purge(writer, word_kind), BATCH_HOURS * 3600 * word_kind.kind.rate):
         writer.sweep_segments()  # each step had mapped those that it replaced
-        _cover(writer, lexicon, batch[-1].id)
+        _cover(writer, word_kind, batch[-1].id)
     writer.sweep_segments()
 
 
-def _purge(writer: Writer, lexicon: Lexicon) -> list[Print]:
+def _purge(writer: Writer, word_kind: WordKind) -> list[Fingerprint]:
     """Returns the fingerprints that no segment covers."""
     with writer.turn():
         sql = "SELECT file FROM segments WHERE lexicon = ? AND version != ?"
-        if outdated := [f for (f,) in writer.catalog.query(sql, lexicon.name, lexicon.version)]:
-            _publish(writer, lexicon, outdated, None)
-        view = Snapshot(writer.catalog, [lexicon.kind], [lexicon])
-        live = view.prints(lexicon.kind)
-        segments = view.segments[lexicon]
+        if outdated := [f for (f,) in writer.catalog.query(sql, word_kind.name, word_kind.version)]:
+            _publish(writer, word_kind, outdated, None)
+        view = Snapshot(writer.catalog, [word_kind.kind], [word_kind])
+        live = view.fingerprints(word_kind.kind)
+        segments = view.segments[word_kind]
         for name, segment in segments.items():
             if _dead_share(segment, live) > MAX_DEAD_SHARE:
-                _publish(writer, lexicon, [name], merge_segments([segment], live))
-    return view.pending(lexicon)
+                _publish(writer, word_kind, [name], merge_segments([segment], live))
+    return view.pending(word_kind)
 
 
-def _cover(writer: Writer, lexicon: Lexicon, last_print: int) -> None:
+def _cover(writer: Writer, word_kind: WordKind, last_fingerprint: int) -> None:
     with writer.turn():
-        view = Snapshot(writer.catalog, [lexicon.kind], [lexicon])
-        if pending := [p for p in view.pending(lexicon) if p.id <= last_print]:
-            _append(writer, lexicon, view, view.invert(lexicon, pending))
+        view = Snapshot(writer.catalog, [word_kind.kind], [word_kind])
+        if pending := [p for p in view.pending(word_kind) if p.id <= last_fingerprint]:
+            _append(writer, word_kind, view, view.invert(word_kind, pending))
 
 
-def _append(writer: Writer, lexicon: Lexicon, view: Snapshot, fresh: Segment) -> None:
+def _append(writer: Writer, word_kind: WordKind, view: Snapshot, fresh: Segment) -> None:
     """Absorb older segments while they are not much larger, so that sizes fall geometrically."""
     names, parts = [], [fresh]
-    for name, segment in reversed(view.segments[lexicon].items()):
+    for name, segment in reversed(view.segments[word_kind].items()):
         size = sum(map(_bytes, parts))
         positions = sum(int(part.bounds[-1]) for part in (segment, *parts))
         if (
@@ -64,24 +64,27 @@ def _append(writer: Writer, lexicon: Lexicon, view: Snapshot, fresh: Segment) ->
             break
         names.append(name)
         parts.insert(0, segment)
-    merged = merge_segments(parts, view.prints(lexicon.kind)) if names else fresh
-    _publish(writer, lexicon, names, merged)
+    merged = merge_segments(parts, view.fingerprints(word_kind.kind)) if names else fresh
+    _publish(writer, word_kind, names, merged)
 
 
-def _publish(writer: Writer, lexicon: Lexicon, old: Sequence[str], new: Segment | None) -> None:
-    path, last_print = None, 0
-    if new is not None and len(new.print_ids):
-        path, last_print = writer.incoming / f"{uuid.uuid4().hex}.{lexicon.name}", new.print_ids[-1]
+def _publish(writer: Writer, word_kind: WordKind, old: Sequence[str], new: Segment | None) -> None:
+    path, last_fingerprint = None, 0
+    if new is not None and len(new.fingerprint_ids):
+        path, last_fingerprint = (
+            writer.incoming / f"{uuid.uuid4().hex}.{word_kind.name}",
+            new.fingerprint_ids[-1],
+        )
         write_segment(new, path)
-    writer.swap_segments(old, path, lexicon.name, lexicon.version, int(last_print))
+    writer.swap_segments(old, path, word_kind.name, word_kind.version, int(last_fingerprint))
 
 
-def _batches(prints: Sequence[Print], ticks: float) -> Iterator[list[Print]]:
+def _batches(fingerprints: Sequence[Fingerprint], frames: float) -> Iterator[list[Fingerprint]]:
     batch, total = [], 0
-    for stored in prints:
+    for stored in fingerprints:
         batch.append(stored)
-        total += stored.ticks
-        if total >= ticks:
+        total += stored.frames
+        if total >= frames:
             yield batch
             batch, total = [], 0
     if batch:
@@ -93,5 +96,5 @@ def _bytes(segment: Segment) -> int:
 
 
 def _dead_share(segment: Segment, live: Collection[int]) -> float:
-    dead = [i not in live for i in segment.print_ids.tolist()]
+    dead = [i not in live for i in segment.fingerprint_ids.tolist()]
     return float(np.average(dead, weights=np.diff(segment.bounds) + 1))

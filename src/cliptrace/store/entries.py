@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from cliptrace.match import Span
-from cliptrace.media.info import MediaInfo
-from cliptrace.store.catalog import PRINTS, Catalog, Reference
+from cliptrace.core.match import Span
+from cliptrace.core.records import MediaInfo, Reference
+from cliptrace.store.catalog import FINGERPRINTS, Catalog
 
 _MUTABLE = ("seconds", "media", "width", "height", "damage", "tags", "ignored")
 
 
-class NewPrint(NamedTuple):
+class NewFingerprint(NamedTuple):
     """A finished fingerprint file."""
 
     kind: str
     version: int
-    ticks: int
+    frames: int
     path: Path
 
 
@@ -33,10 +33,10 @@ class NewReference:
     size: int
     methods: tuple[str, ...]
     info: MediaInfo | None = None
-    prints: tuple[NewPrint, ...] = ()
+    fingerprints: tuple[NewFingerprint, ...] = ()
     """They get consecutive ids in this order: by track, then as the methods list their kinds."""
     relies_on: tuple[str, ...] = ()
-    """Methods whose fingerprints the index already held, and which are not among `prints`."""
+    """Methods whose fingerprints the index already held, and which are not among `fingerprints`."""
     other_paths: Mapping[str, str] = field(default_factory=dict)
     """Each with its stamp."""
     tags: Mapping[str, str] = field(default_factory=dict)
@@ -47,11 +47,11 @@ class NewReference:
         return {self.path: self.stamp, **self.other_paths}
 
 
-def unheld(catalog: Catalog, new: NewReference) -> list[NewPrint]:
+def unheld(catalog: Catalog, new: NewReference) -> list[NewFingerprint]:
     """Those of its fingerprints whose kind the index lacks for this content."""
     sql = "SELECT kind FROM prints JOIN refs ON ref = refs.id WHERE sha256 = ?"
     held = {kind for (kind,) in catalog.query(sql, new.sha256)}
-    return [stored for stored in new.prints if stored.kind not in held]
+    return [stored for stored in new.fingerprints if stored.kind not in held]
 
 
 def enter(catalog: Catalog, new: NewReference) -> int:
@@ -77,7 +77,7 @@ def enter(catalog: Catalog, new: NewReference) -> int:
     )
     for stored in unheld(catalog, new):
         sql = "INSERT INTO prints (ref, kind, version, ticks, file) VALUES (?, ?, ?, ?, ?)"
-        catalog.query(sql, ref, stored.kind, stored.version, stored.ticks, stored.path.name)
+        catalog.query(sql, ref, stored.kind, stored.version, stored.frames, stored.path.name)
     for method in new.methods:
         catalog.query("INSERT OR IGNORE INTO ref_methods VALUES (?, ?)", ref, method)
     for path, stamp in new.labels.items():
@@ -129,12 +129,19 @@ def _entry(catalog: Catalog, reference: Reference) -> NewReference:
     sql = "SELECT path, stamp FROM paths WHERE ref = ? ORDER BY rowid"
     first, *others = ((os.fsdecode(p), str(stamp)) for p, stamp in catalog.query(sql, reference.id))
     sql = "SELECT kind, version, ticks, file FROM prints WHERE ref = ? ORDER BY id"
-    prints = tuple(
-        NewPrint(kind, version, ticks, catalog.folder / PRINTS / name)
-        for kind, version, ticks, name in catalog.query(sql, reference.id)
+    fingerprints = tuple(
+        NewFingerprint(kind, version, frames, catalog.folder / FINGERPRINTS / name)
+        for kind, version, frames, name in catalog.query(sql, reference.id)
     )
     return NewReference(
-        *(*first, reference.sha256, reference.size, reference.methods, _info(reference), prints),
+        *(
+            *first,
+            reference.sha256,
+            reference.size,
+            reference.methods,
+            _info(reference),
+            fingerprints,
+        ),
         other_paths=dict(others),
         tags=dict(reference.tags),
         ignored=tuple(Span(float(start), float(end)) for start, end in reference.ignored),

@@ -7,12 +7,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cliptrace.errors import StoreError, UsageError
+from cliptrace.core.errors import StoreError, UsageError
 from cliptrace.protocol import Kind, Model
 from cliptrace.store.catalog import Catalog
 
 
-class Recipe(NamedTuple):
+class Definition(NamedTuple):
     """A row of the table `kinds`."""
 
     name: str
@@ -39,25 +39,26 @@ class Recipe(NamedTuple):
         return digest.hexdigest()[:16]
 
 
-def recipe_of(catalog: Catalog, name: str) -> Recipe | None:
+def definition_of(catalog: Catalog, name: str) -> Definition | None:
     rows = catalog.query("SELECT * FROM kinds WHERE name = ?", name)
-    return Recipe(*rows[0]) if rows else None
+    return Definition(*rows[0]) if rows else None
 
 
-def recipes(catalog: Catalog) -> list[Recipe]:
-    return [Recipe(*row) for row in catalog.query("SELECT * FROM kinds")]
+def definitions(catalog: Catalog) -> list[Definition]:
+    return [Definition(*row) for row in catalog.query("SELECT * FROM kinds")]
 
 
 def recorded_model(catalog: Catalog, kind: Kind) -> Model | None:
     """The model that the index uses for a kind, or None if it has never stored that kind."""
-    if (recipe := recipe_of(catalog, kind.name)) is None:
+    if (definition := definition_of(catalog, kind.name)) is None:
         return None
-    if (recipe.version, json.loads(recipe.parameters)) != (kind.version, kind.parameters):
+    if (definition.version, json.loads(definition.parameters)) != (kind.version, kind.parameters):
         raise StoreError(
             f"the index at {catalog.folder} holds {kind.name} fingerprints of version "
-            f"{recipe.version} made with {recipe.parameters}, which this cliptrace cannot read"
+            f"{definition.version} made with {definition.parameters}, "
+            "which this cliptrace cannot read"
         )
-    return recipe.model()
+    return definition.model()
 
 
 def record(catalog: Catalog, kind: Kind, model: Model | None = None) -> None:
@@ -66,16 +67,16 @@ def record(catalog: Catalog, kind: Kind, model: Model | None = None) -> None:
         return
     with catalog.transaction(write=True):
         if recorded_model(catalog, kind) is None or model is not None:
-            adopt(catalog, Recipe.of(kind, kind.shipped_model() if model is None else model))
+            adopt(catalog, Definition.of(kind, kind.shipped_model() if model is None else model))
 
 
-def adopt(catalog: Catalog, recipe: Recipe) -> None:
-    """Record a recipe. Refuses if the index has a different one for that kind."""
+def adopt(catalog: Catalog, definition: Definition) -> None:
+    """Record a definition. Refuses if the index has a different one for that kind."""
     with catalog.transaction(write=True):
-        if (known := recipe_of(catalog, recipe.name)) is None:
-            catalog.query("INSERT INTO kinds VALUES (?, ?, ?, ?)", *recipe)
-        elif known.digest() != recipe.digest():
+        if (known := definition_of(catalog, definition.name)) is None:
+            catalog.query("INSERT INTO kinds VALUES (?, ?, ?, ?)", *definition)
+        elif known.digest() != definition.digest():
             raise UsageError(
-                f"the index at {catalog.folder} made its {recipe.name} fingerprints with another "
-                "model; use a new index"
+                f"the index at {catalog.folder} made its {definition.name} fingerprints with "
+                "another model; use a new index"
             )

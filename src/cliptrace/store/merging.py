@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from cliptrace.errors import DamageError, UsageError
+from cliptrace.core.errors import DamageError, UsageError
+from cliptrace.files.durable import reading, sync, written
 from cliptrace.store import entries, kinds
 from cliptrace.store.catalog import NAME, Catalog
-from cliptrace.store.entries import NewPrint, NewReference
-from cliptrace.store.files import reading, sync, written
-from cliptrace.store.prints import PrintFile
+from cliptrace.store.entries import NewFingerprint, NewReference
+from cliptrace.store.fingerprints import FingerprintFile
 from cliptrace.store.reports import Merged
 from cliptrace.store.writer import Writer
 
@@ -23,9 +23,9 @@ def merge(folder: Path, sources: Sequence[Path], progress: Callable[[float], Non
         if (folder / NAME).exists():
             if any(folder.samefile(source) for source in sources):
                 raise UsageError(f"cannot merge {folder} into itself")
-            _check_recipes([stack.enter_context(closing(Catalog(folder))), *origins])
+            _check_definitions([stack.enter_context(closing(Catalog(folder))), *origins])
         else:
-            _check_recipes(origins)
+            _check_definitions(origins)
         catalog = stack.enter_context(closing(Catalog(folder, create=True)))
         copier = _Copier(stack.enter_context(Writer(catalog)))
 
@@ -37,15 +37,17 @@ def merge(folder: Path, sources: Sequence[Path], progress: Callable[[float], Non
         return Merged(len(copier.added), len(copier.seen - copier.added), tuple(copier.conflicts))
 
 
-def _check_recipes(catalogs: Sequence[Catalog]) -> None:
+def _check_definitions(catalogs: Sequence[Catalog]) -> None:
     first: dict[str, tuple[str, Path]] = {}
     for catalog in catalogs:
         catalog.check()
-        for recipe in kinds.recipes(catalog):
-            digest, folder = first.setdefault(recipe.name, (recipe.digest(), catalog.folder))
-            if digest != recipe.digest():
+        for definition in kinds.definitions(catalog):
+            digest, folder = first.setdefault(
+                definition.name, (definition.digest(), catalog.folder)
+            )
+            if digest != definition.digest():
                 raise UsageError(
-                    f"{folder} and {catalog.folder} made their {recipe.name} fingerprints with "
+                    f"{folder} and {catalog.folder} made their {definition.name} fingerprints with "
                     "different models or parameters, so they cannot be merged"
                 )
 
@@ -62,9 +64,9 @@ class _Copier:
         whole = False
         while not whole:
             with origin.transaction():
-                recipes, listed = kinds.recipes(origin), entries.read(origin)
-            for recipe in recipes:
-                kinds.adopt(self._writer.catalog, recipe)
+                definitions, listed = kinds.definitions(origin), entries.read(origin)
+            for definition in definitions:
+                kinds.adopt(self._writer.catalog, definition)
             whole = True
             for done, entry in enumerate(listed, 1):
                 whole &= self._copy(origin, entry)
@@ -76,10 +78,10 @@ class _Copier:
             known, wanted = catalog.by_hash(entry.sha256), entries.unheld(catalog, entry)
         copies = []
         for stored in wanted:
-            if (copy := self._copy_print(origin, stored)) is None:
+            if (copy := self._copy_fingerprint(origin, stored)) is None:
                 return False
             copies.append(copy)
-        new = replace(entry, prints=tuple(copies), relies_on=known.methods if known else ())
+        new = replace(entry, fingerprints=tuple(copies), relies_on=known.methods if known else ())
         if (reference := self._writer.add(new, moves=False)) is None:
             return False
         self.seen.add(entry.sha256)
@@ -90,15 +92,15 @@ class _Copier:
                 self.conflicts[f"{reference.path}: kept {key}={own} rather than {value}"] = None
         return True
 
-    def _copy_print(self, origin: Catalog, stored: NewPrint) -> NewPrint | None:
+    def _copy_fingerprint(self, origin: Catalog, stored: NewFingerprint) -> NewFingerprint | None:
         """None if a writer has removed it from the source."""
         target = self._writer.incoming / stored.path.name
         try:
-            PrintFile(stored.path).check()
+            FingerprintFile(stored.path).check()
             with reading(stored.path):
                 content = stored.path.read_bytes()
         except FileNotFoundError as error:
-            if origin.names_print(stored.path.name):
+            if origin.names_fingerprint(stored.path.name):
                 raise DamageError(stored.path, "is missing") from error
             return None
         with written(target) as file:

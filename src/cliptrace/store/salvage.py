@@ -10,18 +10,18 @@ from typing import Any, TypeAlias
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
-from cliptrace.errors import DamageError, UsageError
-from cliptrace.match import Medium
-from cliptrace.media.info import MediaInfo
+from cliptrace.core.errors import DamageError, UsageError
+from cliptrace.core.match import Medium
+from cliptrace.core.records import MediaInfo
 from cliptrace.protocol import Kind
 from cliptrace.store import entries, kinds
 from cliptrace.store.catalog import Catalog
-from cliptrace.store.entries import NewPrint, NewReference
-from cliptrace.store.kinds import Recipe
+from cliptrace.store.entries import NewFingerprint, NewReference
+from cliptrace.store.kinds import Definition
 
 KindsOf: TypeAlias = Callable[[Iterable[str]], Sequence[Kind]]
 """The kinds that these methods store, in order. Raises UsageError for an unknown method."""
-Trailers: TypeAlias = Mapping[NewPrint, Mapping[str, Any]]
+Trailers: TypeAlias = Mapping[NewFingerprint, Mapping[str, Any]]
 """Sound fingerprint files, and what each says of itself."""
 
 # What reading garbled rows can raise.
@@ -34,9 +34,9 @@ class Claims:
     """What a catalog says, as far as it can be read."""
 
     references: list[NewReference] = field(default_factory=list)
-    recipes: dict[str, Recipe] = field(default_factory=dict)
+    definitions: dict[str, Definition] = field(default_factory=dict)
     """By digest."""
-    doubted: set[str] = field(default_factory=set)
+    suspect: set[str] = field(default_factory=set)
     """The tables that may hold wrong values."""
 
 
@@ -45,54 +45,54 @@ class Plan:
     """The contents of a new catalog, and how they differ from the old one's."""
 
     references: list[NewReference] = field(default_factory=list)
-    recipes: list[Recipe] = field(default_factory=list)
+    definitions: list[Definition] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
     recovered: list[str] = field(default_factory=list)
 
 
 def sound_claims(catalog: Catalog) -> Claims:
-    return Claims(entries.read(catalog), {r.digest(): r for r in kinds.recipes(catalog)})
+    return Claims(entries.read(catalog), {r.digest(): r for r in kinds.definitions(catalog)})
 
 
 def damaged_claims(catalog: Catalog) -> Claims:
     """Row by row, so that one garbled row does not take the others with it."""
-    claims = Claims(doubted={"refs", "paths", "kinds"})
+    claims = Claims(suspect={"refs", "paths", "kinds"})
     with suppress(*_GARBLED):
-        claims.doubted = {table for table in claims.doubted if not catalog.intact(table)}
+        claims.suspect = {table for table in claims.suspect if not catalog.intact(table)}
     with suppress(*_GARBLED):
         for (ref,) in catalog.query("SELECT id FROM refs NOT INDEXED"):
             with suppress(*_GARBLED):
                 claims.references += entries.read(catalog, [ref])
     with suppress(*_GARBLED):
-        for recipe in kinds.recipes(catalog):
+        for definition in kinds.definitions(catalog):
             with suppress(*_GARBLED_MODEL):
-                claims.recipes[recipe.digest()] = recipe
+                claims.definitions[definition.digest()] = definition
     return claims
 
 
 def plan(claims: Claims, trailers: Trailers, kinds_of: KindsOf) -> Plan:
     """Keep each reference for every method whose fingerprints are all there."""
-    recipes = _recipes(claims, trailers, kinds_of)
-    result = Plan(recipes=list(recipes.values()))
-    files: dict[str, dict[NewPrint, Mapping[str, Any]]] = defaultdict(dict)
+    definitions = _definitions(claims, trailers, kinds_of)
+    result = Plan(definitions=list(definitions.values()))
+    files: dict[str, dict[NewFingerprint, Mapping[str, Any]]] = defaultdict(dict)
     for stored, about in trailers.items():
         files[about["sha256"]][stored] = about
     hashes = {}
-    if "refs" in claims.doubted:  # then a reference is known by its files, not by its own hash
+    if "refs" in claims.suspect:  # then a reference is known by its files, not by its own hash
         hashes = {stored.path: about["sha256"] for stored, about in trailers.items()}
     claimed = {
-        next((hashes[p.path] for p in claim.prints if p.path in hashes), claim.sha256): claim
+        next((hashes[p.path] for p in claim.fingerprints if p.path in hashes), claim.sha256): claim
         for claim in claims.references
     }
     for sha256 in dict.fromkeys([*claimed, *files]):
         claim, own = claimed.get(sha256), files[sha256]
-        entry = _described(claim, own, trust_paths="paths" not in claims.doubted)
-        usable = {stored: about for stored, about in own.items() if about["recipe"] in recipes}
+        entry = _described(claim, own, trust_paths="paths" not in claims.suspect)
+        usable = {stored: about for stored, about in own.items() if about["recipe"] in definitions}
         wanted = [name for name in entry.methods if _known(name, kinds_of)]
         kept = tuple(n for n in wanted if _whole(kinds_of([n]), entry, usable) is not None)
         if kept:
-            prints = _whole(kinds_of(kept), entry, usable) or ()
-            result.references.append(replace(entry, methods=kept, prints=prints))
+            fingerprints = _whole(kinds_of(kept), entry, usable) or ()
+            result.references.append(replace(entry, methods=kept, fingerprints=fingerprints))
             result.recovered += [] if claim else [entry.path]
         if not kept or len(kept) < len(wanted):
             partly = f" (for {', '.join(n for n in wanted if n not in kept)})" if kept else ""
@@ -100,15 +100,17 @@ def plan(claims: Claims, trailers: Trailers, kinds_of: KindsOf) -> Plan:
     return result
 
 
-def _recipes(claims: Claims, trailers: Trailers, kinds_of: KindsOf) -> dict[str, Recipe]:
+def _definitions(claims: Claims, trailers: Trailers, kinds_of: KindsOf) -> dict[str, Definition]:
     """One per kind, by digest: the catalog's if it can be trusted, or else the shipped one."""
     used = {about["recipe"] for about in trailers.values()}
     names = {name for about in trailers.values() for name in about["methods"]}
-    chosen = {d: r for d, r in claims.recipes.items() if d in used or "kinds" not in claims.doubted}
-    held = {recipe.name for recipe in chosen.values()}
+    chosen = {
+        d: r for d, r in claims.definitions.items() if d in used or "kinds" not in claims.suspect
+    }
+    held = {definition.name for definition in chosen.values()}
     for kind in kinds_of(sorted(names)):
         if kind.name not in held:
-            shipped = Recipe.of(kind, kind.shipped_model())
+            shipped = Definition.of(kind, kind.shipped_model())
             if (digest := shipped.digest()) in used:
                 chosen[digest] = shipped
     return chosen
@@ -147,10 +149,10 @@ def _described(claim: NewReference | None, own: Trailers, *, trust_paths: bool) 
 
 def _whole(
     wanted: Sequence[Kind], entry: NewReference, files: Trailers
-) -> tuple[NewPrint, ...] | None:
+) -> tuple[NewFingerprint, ...] | None:
     """One file per kind and track, in the order of a fresh `add`. None if any is missing."""
     assert entry.info is not None
-    placed: dict[tuple[Medium, int, int], NewPrint] = {}
+    placed: dict[tuple[Medium, int, int], NewFingerprint] = {}
     for order, kind in enumerate(wanted):
         own = {stored: about for stored, about in files.items() if stored.kind == kind.name}
         tracks = {(kind.medium, about["track"], order): stored for stored, about in own.items()}

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from cliptrace.arrays import Array, Bools, Ints
-from cliptrace.errors import DamageError
-from cliptrace.jit import kernel
+from cliptrace.core.arrays import Array, Bools, Ints
+from cliptrace.core.errors import DamageError
+from cliptrace.core.jit import kernel
+from cliptrace.files.durable import pin, reading, sync, written
 from cliptrace.matching.segment import Segment
-from cliptrace.store.files import pin, reading, sync, written
 
 MAGIC = int.from_bytes(b"CTSEGM01", "little")
 PAGE = 4096
 ALIGN = 64
-PARTS = ("header", "print_ids", "bounds", "directory", "postings", "payload")
+PARTS = ("header", "fingerprint_ids", "bounds", "directory", "postings", "payload")
 
 
 def write_segment(segment: Segment, path: Path) -> None:
@@ -63,10 +63,10 @@ def open_segment(path: Path) -> Segment:
         arrays.append(array)
         places[part] = offset, array.itemsize, length
         offset += array.nbytes + -array.nbytes % ALIGN
-    print_ids, bounds, directory, postings, payload = arrays
-    check("print_ids", np.array([0]), np.array([len(print_ids)]))
+    fingerprint_ids, bounds, directory, postings, payload = arrays
+    check("fingerprint_ids", np.array([0]), np.array([len(fingerprint_ids)]))
     check("bounds", np.array([0]), np.array([len(bounds)]))
-    return Segment(key_bits, print_ids, bounds, directory, postings, payload, check)
+    return Segment(key_bits, fingerprint_ids, bounds, directory, postings, payload, check)
 
 
 def check_segment(path: Path) -> None:

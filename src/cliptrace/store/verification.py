@@ -11,16 +11,16 @@ from typing import Any
 
 from filelock import FileLock
 
-from cliptrace.errors import DamageError, StoreError
+from cliptrace.core.errors import DamageError, StoreError
+from cliptrace.files.durable import InUseError, move_in, sync, written
 from cliptrace.store import entries, kinds, salvage
-from cliptrace.store.catalog import ASIDE, INCOMING, LOCK, NAME, PRINTS, SEGMENTS, Catalog
-from cliptrace.store.entries import NewPrint
-from cliptrace.store.files import InUseError, move_in, sync, written
-from cliptrace.store.prints import PrintFile
+from cliptrace.store.catalog import ASIDE, FINGERPRINTS, INCOMING, LOCK, NAME, SEGMENTS, Catalog
+from cliptrace.store.entries import NewFingerprint
+from cliptrace.store.fingerprints import FingerprintFile
 from cliptrace.store.reports import Verification
 from cliptrace.store.salvage import Claims, KindsOf, Plan
 from cliptrace.store.segments import check_segment
-from cliptrace.store.writer import Writer, in_doubt, writing
+from cliptrace.store.writer import Writer, uncommitted, writing
 
 Progress = Callable[[float], None]
 
@@ -28,7 +28,7 @@ Progress = Callable[[float], None]
 @dataclass
 class _Survey:
     claims: Claims = field(default_factory=Claims)
-    trailers: dict[NewPrint, dict[str, Any]] = field(default_factory=dict)
+    trailers: dict[NewFingerprint, dict[str, Any]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """With the catalog and the fingerprints."""
     derived_problems: list[str] = field(default_factory=list)
@@ -66,8 +66,8 @@ def _plan(survey: _Survey, kinds_of: KindsOf) -> Plan | None:
 
 def _survey(folder: Path, progress: Progress) -> _Survey:
     # In this order, a file that a running writer adds or removes is never taken for a stray.
-    present = {path for path in (folder / PRINTS).glob("*") if not path.name.startswith(".")}
-    doubtful = in_doubt(folder)
+    present = {path for path in (folder / FINGERPRINTS).glob("*") if not path.name.startswith(".")}
+    unsettled = uncommitted(folder)
     survey, catalog = _Survey(), None
     with ExitStack() as stack:
         try:
@@ -79,17 +79,17 @@ def _survey(folder: Path, progress: Progress) -> _Survey:
             survey.problems.append(error.problem)
             survey.claims = salvage.damaged_claims(catalog) if catalog else Claims()
             catalog = None
-        doubtful |= in_doubt(folder)
-        owners = {p.path: (c.sha256, p) for c in survey.claims.references for p in c.prints}
+        unsettled |= uncommitted(folder)
+        owners = {p.path: (c.sha256, p) for c in survey.claims.references for p in c.fingerprints}
         if catalog:
             survey.derived_problems += _segment_problems(catalog)
-            present = {path for path in present if path.name not in doubtful} | set(owners)
+            present = {path for path in present if path.name not in unsettled} | set(owners)
         for done, path in enumerate(sorted(present), 1):
             try:
-                file = PrintFile(path)
+                file = FingerprintFile(path)
                 file.check()
                 about = file.about
-                stored = NewPrint(about["kind"], about["version"], about["ticks"], path)
+                stored = NewFingerprint(about["kind"], about["version"], about["ticks"], path)
                 survey.trailers[stored] = about
                 if catalog and owners.get(path) != (about["sha256"], stored):
                     problem = f"{path} belongs to {about['path']}, which the catalog does not say"
@@ -97,7 +97,7 @@ def _survey(folder: Path, progress: Progress) -> _Survey:
             except DamageError as error:
                 survey.problems.append(error.problem)
             except FileNotFoundError:
-                if catalog and catalog.names_print(path.name):
+                if catalog and catalog.names_fingerprint(path.name):
                     survey.problems.append(f"{path} is missing")
             progress(done / len(present))
     return survey
@@ -123,8 +123,8 @@ def _rebuild(folder: Path, plan: Plan) -> Path:
     shutil.copymode(folder, aside)
     draft = folder / INCOMING / aside.name
     with closing(Catalog(draft, create=True)) as catalog, catalog.transaction(write=True):
-        for recipe in plan.recipes:
-            kinds.adopt(catalog, recipe)
+        for definition in plan.definitions:
+            kinds.adopt(catalog, definition)
         for entry in plan.references:
             entries.enter(catalog, entry)
     if (folder / NAME).exists():
@@ -143,6 +143,6 @@ def _rebuild(folder: Path, plan: Plan) -> Path:
             shutil.rmtree(unused, ignore_errors=True)
         advice = "nothing was changed; close the other programs that use the index, and try again"
         raise InUseError(f"{error}; {advice}") from error
-    kept = {stored.path for entry in plan.references for stored in entry.prints}
-    move_in([path for path in (folder / PRINTS).glob("*") if path not in kept], aside)
+    kept = {stored.path for entry in plan.references for stored in entry.fingerprints}
+    move_in([path for path in (folder / FINGERPRINTS).glob("*") if path not in kept], aside)
     return aside

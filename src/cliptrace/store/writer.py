@@ -12,22 +12,23 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
-from cliptrace.errors import CliptraceError, StoreError
+from cliptrace.core.errors import CliptraceError, StoreError
+from cliptrace.core.records import Reference
+from cliptrace.files.durable import delete_unpinned, move_in, reading, writing, written
 from cliptrace.store import entries
-from cliptrace.store.catalog import INCOMING, LOCK, PRINTS, SEGMENTS, Catalog, Reference
-from cliptrace.store.entries import NewPrint, NewReference
-from cliptrace.store.files import delete_unpinned, move_in, reading, writing, written
+from cliptrace.store.catalog import FINGERPRINTS, INCOMING, LOCK, SEGMENTS, Catalog
+from cliptrace.store.entries import NewFingerprint, NewReference
 
-__all__ = ["NewPrint", "NewReference", "Writer", "in_doubt", "writing"]
+__all__ = ["NewFingerprint", "NewReference", "Writer", "uncommitted", "writing"]
 
-DOUBT = "doubt"
+INTENT = "doubt"
 
 
 class Writer:
@@ -53,7 +54,7 @@ class Writer:
             return
         self._alive.release()
         with suppress(OSError):
-            if not (self.incoming / DOUBT).exists():  # else the next writer settles it
+            if not (self.incoming / INTENT).exists():  # else the next writer settles it
                 shutil.rmtree(self.incoming)
 
     @contextmanager
@@ -80,25 +81,50 @@ class Writer:
                 if known is None and new.info is None:
                     return None
                 if files := [stored.path for stored in entries.unheld(catalog, new)]:
-                    self._doubt(path.name for path in files)
-                    move_in(files, catalog.folder / PRINTS)
+                    self._note_intent(path.name for path in files)
+                    move_in(files, catalog.folder / FINGERPRINTS)
                 ref = entries.enter(catalog, new)
                 if moves and known and new.path not in known.paths:
                     entries.follow_move(catalog, ref, new)
                 if replace:
                     sql = "SELECT ref FROM paths WHERE path = ? AND ref != ?"
                     others = catalog.query(sql, os.fsencode(new.path), ref)
-                    self._doubt(entries.unlabel(catalog, [(old, new.path) for (old,) in others]))
-            _delete(p.path for p in new.prints if p.path.parent == self.incoming)  # duplicates
+                    self._note_intent(
+                        entries.unlabel(catalog, [(old, new.path) for (old,) in others])
+                    )
+            _delete(
+                p.path for p in new.fingerprints if p.path.parent == self.incoming
+            )  # duplicates
             return catalog.references([ref])[0]
 
     def remove(self, labels: Collection[tuple[int, str]]) -> None:
         """Drop (reference, path) labels, and every reference that is left without one."""
         with self.turn(), self._committing():
-            self._doubt(entries.unlabel(self.catalog, labels))
+            self._note_intent(entries.unlabel(self.catalog, labels))
+
+    def annotate(
+        self,
+        hashes: Iterable[str],
+        tags: Mapping[str, str | None],
+        ignored: Sequence[Sequence[float]] | None,
+    ) -> None:
+        """Set tags, of which None removes one, and replace the never-match ranges if given."""
+        sql = (
+            "UPDATE refs SET tags = json_patch(tags, ?), ignored = ifnull(?, ignored) "
+            "WHERE sha256 = ?"
+        )
+        values = json.dumps(dict(tags)), None if ignored is None else json.dumps(ignored)
+        with self.turn(), self.catalog.transaction(write=True):
+            for sha256 in hashes:
+                self.catalog.query(sql, *values, sha256)
 
     def swap_segments(
-        self, old: Collection[str], new: Path | None, lexicon: str, version: int, last_print: int
+        self,
+        old: Collection[str],
+        new: Path | None,
+        word_kind: str,
+        version: int,
+        last_fingerprint: int,
     ) -> None:
         """Replace segments by a finished file, or by nothing. Those with readers stay on disk."""
         folder = self.catalog.folder / SEGMENTS
@@ -108,12 +134,12 @@ class Writer:
                     self.catalog.query("DELETE FROM segments WHERE file = ?", name)
                 if new is not None:
                     move_in([new], folder)
-                    values = new.name, lexicon, version, last_print
+                    values = new.name, word_kind, version, last_fingerprint
                     self.catalog.query("INSERT INTO segments VALUES (?, ?, ?, ?)", *values)
             _delete((folder / name for name in old), delete_unpinned)
 
     def drop_segments(self, keep: Iterable[str] = ()) -> None:
-        """Forget all inverted files but these lexicons'. They derive from the fingerprints."""
+        """Forget all inverted files but these kinds of word. They derive from the fingerprints."""
         sql = "DELETE FROM segments WHERE lexicon NOT IN (SELECT value FROM json_each(?))"
         with self.turn():
             with self.catalog.transaction(write=True):
@@ -136,10 +162,10 @@ class Writer:
             with suppress(CliptraceError, OSError):  # the list stays for a later sweep
                 self._settle(self.incoming)
 
-    def _doubt(self, names: Iterable[str]) -> None:
+    def _note_intent(self, names: Iterable[str]) -> None:
         """Note fingerprint files that are wanted only if the catalog names them after this."""
         if lines := [f"{name}\n".encode() for name in names]:
-            with written(self.incoming / DOUBT, "ab") as file:
+            with written(self.incoming / INTENT, "ab") as file:
                 file.writelines(lines)
 
     def _settle(self, incoming: Path) -> None:
@@ -147,8 +173,8 @@ class Writer:
             sql = "SELECT file FROM prints WHERE file IN (SELECT value FROM json_each(?))"
             named = {name for (name,) in self.catalog.query(sql, json.dumps(list(names)))}
             for name in names - named:
-                (self.catalog.folder / PRINTS / name).unlink(missing_ok=True)
-        (incoming / DOUBT).unlink(missing_ok=True)
+                (self.catalog.folder / FINGERPRINTS / name).unlink(missing_ok=True)
+        (incoming / INTENT).unlink(missing_ok=True)
 
     def _sweep(self) -> None:
         self.sweep_segments()
@@ -160,15 +186,15 @@ class Writer:
                     shutil.rmtree(folder)
 
 
-def in_doubt(folder: Path) -> set[str]:
+def uncommitted(folder: Path) -> set[str]:
     """The fingerprint files that running or interrupted writers were adding or removing."""
     return {name for incoming in (folder / INCOMING).glob("*") for name in _listed(incoming)}
 
 
 def _listed(incoming: Path) -> set[str]:
     try:
-        with reading(incoming / DOUBT):
-            return {Path(name).name for name in (incoming / DOUBT).read_text("utf-8").split()}
+        with reading(incoming / INTENT):
+            return {Path(name).name for name in (incoming / INTENT).read_text("utf-8").split()}
     except (FileNotFoundError, NotADirectoryError):
         return set()
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from cliptrace import methods
-from cliptrace.formats import match_record
-from cliptrace.inputs import Outcome
-from cliptrace.match import Medium
-from cliptrace.options import Options, Profile
+from cliptrace.core.match import Medium
+from cliptrace.core.options import Options, Profile
+from cliptrace.core.records import Outcome
+from cliptrace.files.formats import match_record
 from cliptrace.tags import Annotation
 from cliptrace.web import schemas, uploads
 from cliptrace.web.queue import Job, Kind

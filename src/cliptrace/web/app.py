@@ -13,8 +13,8 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
-from cliptrace.errors import CliptraceError, UsageError
-from cliptrace.formats import printable
+from cliptrace.core.errors import CliptraceError, UsageError
+from cliptrace.files.formats import printable
 from cliptrace.web import api, apidocs, review
 from cliptrace.web.guard import Guard
 from cliptrace.web.service import Service

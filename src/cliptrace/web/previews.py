@@ -4,9 +4,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from cliptrace.arrays import Bytes
-from cliptrace.errors import MediaError
-from cliptrace.match import Span
+from cliptrace.core.arrays import Bytes
+from cliptrace.core.errors import MediaError
+from cliptrace.core.match import Span
 from cliptrace.media.encode import FPS, RATE, write_media
 from cliptrace.report.footage import Footage
 

@@ -13,9 +13,9 @@ from typing import Literal, TypeAlias
 
 from fastapi import HTTPException
 
-from cliptrace.errors import CliptraceError, MediaError
-from cliptrace.inputs import Outcome
-from cliptrace.options import Options
+from cliptrace.core.errors import CliptraceError, MediaError
+from cliptrace.core.options import Options
+from cliptrace.core.records import Outcome
 from cliptrace.web.limits import Limits
 
 Kind: TypeAlias = Literal["search", "add", "remove"]

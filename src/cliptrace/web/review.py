@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from cliptrace.errors import MediaError
-from cliptrace.formats import write_csv, write_json
-from cliptrace.inputs import Outcome
-from cliptrace.match import Match
+from cliptrace.core.errors import MediaError
+from cliptrace.core.match import Match
+from cliptrace.core.records import Outcome
+from cliptrace.files.formats import write_csv, write_json
 from cliptrace.report import Section, write_report
 from cliptrace.report.figures import Figures, between, short_names
 from cliptrace.report.markup import html

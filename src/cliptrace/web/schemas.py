@@ -4,9 +4,9 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from cliptrace.formats import printable, reference_record
-from cliptrace.match import Media, Medium
-from cliptrace.store import catalog
+from cliptrace.core import records
+from cliptrace.core.match import Media, Medium
+from cliptrace.files.formats import printable, reference_record
 from cliptrace.web.queue import Kind, State
 from cliptrace.web.verdicts import Verdict
 
@@ -58,7 +58,7 @@ class Reference(BaseModel):
     ignored: list[tuple[float, float]] = Field(description="Ranges that never match.")
 
     @classmethod
-    def of(cls, reference: catalog.Reference) -> Self:
+    def of(cls, reference: records.Reference) -> Self:
         return cls.model_validate(reference_record(reference))
 
 

@@ -11,18 +11,19 @@ from pathlib import Path
 from fastapi import HTTPException
 from filelock import FileLock, Timeout
 
-from cliptrace.errors import MediaError, UsageError
+from cliptrace.core.errors import MediaError, UsageError
+from cliptrace.core.match import Match, Span
+from cliptrace.core.options import Options
+from cliptrace.core.records import Outcome, Reference
+from cliptrace.files.inputs import absolute
 from cliptrace.index import Index
-from cliptrace.inputs import Outcome, absolute
-from cliptrace.match import Match, Span
-from cliptrace.options import Options
-from cliptrace.pool import Pool, usable_cores
-from cliptrace.store.catalog import Catalog, Reference
+from cliptrace.store.catalog import Catalog
 from cliptrace.store.writer import writing
 from cliptrace.tags import Annotation
 from cliptrace.web.limits import Limits
 from cliptrace.web.queue import Job, Queue
 from cliptrace.web.verdicts import Verdicts
+from cliptrace.workers.pool import Pool, usable_cores
 
 PART_S = 12.0
 """A match is played in parts of at most this length, so that a long one starts at once."""

@@ -7,7 +7,7 @@ import re
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from cliptrace.formats import printable
+from cliptrace.files.formats import printable
 from cliptrace.web.limits import Limits
 from cliptrace.web.queue import Job
 

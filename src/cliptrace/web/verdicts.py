@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from cliptrace.errors import StoreError
-from cliptrace.formats import MATCH_COLUMNS, Record, match_record
-from cliptrace.match import Match, Span
-from cliptrace.store.files import DURABLE, sync_commit
+from cliptrace.core.errors import StoreError
+from cliptrace.core.match import Match, Span
+from cliptrace.files.durable import DURABLE, sync_commit
+from cliptrace.files.formats import MATCH_COLUMNS, Record, match_record
 
 Verdict: TypeAlias = Literal["confirmed", "dismissed"]
 

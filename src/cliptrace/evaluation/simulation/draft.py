@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from cliptrace.arrays import Array, Floats
+from cliptrace.core.arrays import Array, Floats
 from cliptrace.evaluation.simulation.filler import Filler
 from cliptrace.media.encode import FPS, RATE
 from cliptrace.media.filters import filter_sound

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from cliptrace import synthetic
-from cliptrace.arrays import Bytes, Floats
-from cliptrace.match import Medium
+from cliptrace.core.arrays import Bytes, Floats
+from cliptrace.core.match import Medium
 from cliptrace.media.encode import FPS, RATE
 from cliptrace.media.excerpts import cut_frames, cut_sound
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from cliptrace.arrays import Array
+from cliptrace.core.arrays import Array
 from cliptrace.evaluation.simulation.draft import Draft, Size, even
 from cliptrace.media.encode import FPS
 

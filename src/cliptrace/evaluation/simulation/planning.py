@@ -12,20 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliptrace.errors import MediaError, UsageError
+from cliptrace.core.errors import MediaError, UsageError
+from cliptrace.core.match import Media
+from cliptrace.core.records import Outcome
 from cliptrace.evaluation.files import write_truth
 from cliptrace.evaluation.records import Copy, Query, Truth
 from cliptrace.evaluation.simulation.filler import Source, choose
-from cliptrace.evaluation.simulation.render import SIDE, Recipe, ShortError, SilentError
+from cliptrace.evaluation.simulation.render import SIDE, QuerySpec, ShortError, SilentError
 from cliptrace.evaluation.simulation.sources import MEASURE, survey
 from cliptrace.evaluation.simulation.transforms import TRANSFORMS, media_of, parse
 from cliptrace.files.drafts import replacing, unless_finished
 from cliptrace.files.guard import check_outside
+from cliptrace.files.inputs import PathLike, Paths, as_list
 from cliptrace.index import Progress
-from cliptrace.inputs import Outcome, PathLike, Paths, as_list
-from cliptrace.match import Media
 from cliptrace.media.encode import FPS
-from cliptrace.pool import Pool
+from cliptrace.workers.pool import Pool
 
 RENDER = "cliptrace.evaluation.simulation.render:render"
 TRIES = 8
@@ -156,21 +157,21 @@ class _Maker:
         for attempt in range(TRIES):
             drawn = {o: self._draw(o, attempt) for o in orders if o not in made}
             work = [(o, *job, self.pool.submit(RENDER, *job)) for o, job in drawn.items() if job]
-            doubted: dict[str, Recipe] = {}
-            for order, path, recipe, future in work:
+            suspect: dict[str, QuerySpec] = {}
+            for order, path, spec, future in work:
                 try:
                     made[order] = future.result()
                 except MediaError as error:
-                    recipe.target.unlink(missing_ok=True)
+                    spec.target.unlink(missing_ok=True)
                     causes[order] = str(error)
                     if isinstance(error, ShortError):
-                        doubted[path] = recipe
+                        suspect[path] = spec
                     elif not isinstance(error, SilentError):
                         self._drop(error)
                 if progress:
                     progress(len(made) / len(orders))
-            for path, recipe in doubted.items():
-                self._remeasure(path, recipe)
+            for path, spec in suspect.items():
+                self._remeasure(path, spec)
         self.problems += [
             Outcome(o.name, "failed", f"no {o.label} query could be made ({causes[o]})")
             for o in orders
@@ -194,7 +195,7 @@ class _Maker:
         needed, shortest = set(media_of(names)), self.seconds[0] + MARGIN_S
         return [s for s in self.references if s.seconds >= shortest and needed.issubset(s.media)]
 
-    def _draw(self, order: _Order, attempt: int) -> tuple[str, Recipe] | None:
+    def _draw(self, order: _Order, attempt: int) -> tuple[str, QuerySpec] | None:
         # A transform's queries stay the same when others are asked for too.
         seed = self.seed, zlib.crc32(order.label.encode()), order.number, attempt
         rng = np.random.default_rng([*seed, 1])
@@ -213,11 +214,11 @@ class _Maker:
         lead, tail = (frames(*around_s) if order.number % 3 else 0 for _ in range(2))
         target = self.folder / (order.name + (".mkv" if "video" in media_of(names) else ".flac"))
         setting = self.side, tuple(self.filler), tuple(self.voices)
-        return source.path, Recipe(target, names, seed, length, first, lead, tail, *setting)
+        return source.path, QuerySpec(target, names, seed, length, first, lead, tail, *setting)
 
-    def _remeasure(self, path: str, recipe: Recipe) -> None:
+    def _remeasure(self, path: str, spec: QuerySpec) -> None:
         try:
-            _, seconds = self.pool.submit(MEASURE, path, media_of(recipe.transforms)).result()
+            _, seconds = self.pool.submit(MEASURE, path, media_of(spec.transforms)).result()
         except MediaError as error:
             self._drop(error)
         else:

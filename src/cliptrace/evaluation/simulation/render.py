@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cliptrace.arrays import Bytes
-from cliptrace.errors import MediaError
+from cliptrace.core.arrays import Bytes
+from cliptrace.core.errors import MediaError
+from cliptrace.core.match import Span
 from cliptrace.evaluation.records import Copy
 from cliptrace.evaluation.simulation.draft import Draft, Size, even
 from cliptrace.evaluation.simulation.filler import SILENT, Filler, Source, levelled, loudness
 from cliptrace.evaluation.simulation.transforms import TRANSFORMS, media_of
-from cliptrace.match import Span
 from cliptrace.media.encode import FPS, RATE, write_media
 from cliptrace.media.excerpts import cut_frames, cut_sound, shown_size
 
@@ -30,7 +30,7 @@ class ShortError(MediaError):
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class QuerySpec:
     """One query. Lengths count frames, so that sound, picture and truth agree exactly."""
 
     target: Path
@@ -47,21 +47,19 @@ class Recipe:
     voices: tuple[Source, ...] = ()
 
 
-def render(reference: str, recipe: Recipe) -> tuple[float, Copy | None]:
+def render(reference: str, spec: QuerySpec) -> tuple[float, Copy | None]:
     """Write the query. Returns its length and the copy in it."""
-    media = media_of(recipe.transforms)
-    rng = np.random.default_rng(recipe.seed)
-    filler = Filler(rng.spawn(1)[0], recipe.filler, recipe.voices)
-    size = _size(reference, recipe.side) if "video" in media else (2, 2)
-    draft = Draft(rng, filler, (recipe.lead + recipe.length + recipe.tail) / FPS, size)
+    media = media_of(spec.transforms)
+    rng = np.random.default_rng(spec.seed)
+    filler = Filler(rng.spawn(1)[0], spec.filler, spec.voices)
+    size = _size(reference, spec.side) if "video" in media else (2, 2)
+    draft = Draft(rng, filler, (spec.lead + spec.length + spec.tail) / FPS, size)
     if "audio" in media:
-        lead, length, tail = (
-            n * SAMPLES_PER_FRAME for n in (recipe.lead, recipe.length, recipe.tail)
-        )
-        if recipe.first is None:
+        lead, length, tail = (n * SAMPLES_PER_FRAME for n in (spec.lead, spec.length, spec.tail))
+        if spec.first is None:
             sound = filler.sound(length)
         else:
-            sound = cut_sound(reference, RATE, recipe.first * SAMPLES_PER_FRAME, length)
+            sound = cut_sound(reference, RATE, spec.first * SAMPLES_PER_FRAME, length)
             if len(sound) < length:
                 raise ShortError(reference, "its sound ends early")
             if loudness(sound) < SILENT and "video" not in media:
@@ -69,27 +67,27 @@ def render(reference: str, recipe: Recipe) -> tuple[float, Copy | None]:
         draft.sound = np.concatenate([filler.sound(lead), levelled(sound), filler.sound(tail)])
     if "video" in media:
         frames = (
-            filler.frames(recipe.length, size)
-            if recipe.first is None
-            else _frames(reference, recipe.first, recipe.length, size)
+            filler.frames(spec.length, size)
+            if spec.first is None
+            else _frames(reference, spec.first, spec.length, size)
         )
-        before, after = (filler.frames(count, size) for count in (recipe.lead, recipe.tail))
+        before, after = (filler.frames(count, size) for count in (spec.lead, spec.tail))
         draft.frames = chain(before, frames, after)
-    for name in recipe.transforms:
+    for name in spec.transforms:
         for step in TRANSFORMS[name].steps:
             step(draft)
     write_media(
-        recipe.target,
+        spec.target,
         sound=draft.sound / np.abs(draft.sound).max(initial=1) if "audio" in media else None,
         frames=draft.frames if "video" in media else None,
         crf=draft.crf,
         preset="superfast",
     )
-    if recipe.first is None:
+    if spec.first is None:
         return draft.seconds, None
-    here = Span(*(n / FPS / draft.speed for n in (recipe.lead, recipe.lead + recipe.length)))
-    there = Span(recipe.first / FPS, (recipe.first + recipe.length) / FPS)
-    return draft.seconds, Copy(recipe.target.stem, reference, here, there)
+    here = Span(*(n / FPS / draft.speed for n in (spec.lead, spec.lead + spec.length)))
+    there = Span(spec.first / FPS, (spec.first + spec.length) / FPS)
+    return draft.seconds, Copy(spec.target.stem, reference, here, there)
 
 
 def _size(reference: str, side: int) -> Size:

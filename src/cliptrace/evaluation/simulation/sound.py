@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cliptrace.arrays import Array
+from cliptrace.core.arrays import Array
 from cliptrace.evaluation.simulation.draft import Draft, Step, resample, stretch
 from cliptrace.evaluation.simulation.filler import levelled, loudness
 from cliptrace.media.encode import RATE, write_media

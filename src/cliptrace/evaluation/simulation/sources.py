@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from cliptrace.errors import MediaError
+from cliptrace.core.errors import MediaError
+from cliptrace.core.records import Outcome
 from cliptrace.evaluation.simulation.filler import Source
-from cliptrace.inputs import Input, Outcome, Paths, find
-from cliptrace.pool import Pool
+from cliptrace.files.inputs import Input, Paths, find
+from cliptrace.workers.pool import Pool
 
 MEASURE = "cliptrace.media.excerpts:measure"
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cliptrace.errors import UsageError
+from cliptrace.core.errors import UsageError
+from cliptrace.core.match import Medium
 from cliptrace.evaluation.simulation import picture as p
 from cliptrace.evaluation.simulation import sound as s
 from cliptrace.evaluation.simulation.draft import Draft, Step
-from cliptrace.match import Medium
 
 
 class Transform(NamedTuple):

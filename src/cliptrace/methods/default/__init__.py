@@ -2,25 +2,24 @@
 
 from collections.abc import Sequence
 
-from cliptrace import fusion
-from cliptrace.match import Hit
-from cliptrace.methods.default import scale
-from cliptrace.methods.default.picture import PictureScanner
-from cliptrace.methods.default.picture_prints import CODES, KEYPOINTS, THUMBNAILS
-from cliptrace.methods.default.sound import SoundScanner
-from cliptrace.methods.default.sound_prints import PAIRS, PEAKS, TRIPLETS
-from cliptrace.options import Options
-from cliptrace.protocol import Detector, Library, Method
+from cliptrace.core.match import Hit
+from cliptrace.core.options import Options
+from cliptrace.methods.default import audio, fusion, scale, video
+from cliptrace.methods.default.settings import SCALE
+from cliptrace.methods.default.video.thumbnails import RATE
+from cliptrace.protocol import Detector, IndexReader, Method
 
 
-def _threshold(library: Library, options: Options) -> float:
-    return scale.threshold(options.profile, library.hours())
+def method(*detectors: Detector) -> Method:
+    return Method(detectors, _fuse, _threshold, divisible=True, picture_rate=RATE)
 
 
-def _fuse(hits: Sequence[Hit], library: Library, options: Options) -> list[Hit]:
-    return fusion.fuse(hits, chance=scale.CHANCE, sure=_threshold(library, options))
+def _threshold(index: IndexReader, options: Options) -> float:
+    return scale.threshold(options.profile, index.hours())
 
 
-SOUND = Detector((PEAKS,), (PAIRS, TRIPLETS), lambda library, _: SoundScanner(library))
-PICTURE = Detector((THUMBNAILS, KEYPOINTS), (CODES,), lambda library, _: PictureScanner(library))
-METHOD = Method((SOUND, PICTURE), _fuse, _threshold, divisible=True, picture_rate=THUMBNAILS.rate)
+def _fuse(hits: Sequence[Hit], index: IndexReader, options: Options) -> list[Hit]:
+    return fusion.fuse(hits, chance=SCALE.chance, sure=_threshold(index, options))
+
+
+METHOD = method(audio.detector(*audio.PROPOSERS), video.detector(*video.PROPOSERS))

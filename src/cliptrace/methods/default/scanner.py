@@ -1,101 +1,136 @@
 """What the searches of sound and of picture share: windows in, copies out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import ClassVar, Generic
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol
 
 import numpy as np
 
-from cliptrace.match import Edits, Evidence, Hit, Medium
-from cliptrace.matching.crowds import ORDINARY, Effort, Verified
-from cliptrace.matching.traces import SUPPORT, Rules, State, Trace, Tracker
-from cliptrace.matching.votes import P
+from cliptrace.core.match import Edits, Evidence, Hit
+from cliptrace.matching.crowds import ORDINARY, Effort, Verified, search_rounds
+from cliptrace.matching.proposals import Proposal
+from cliptrace.matching.tracking import SUPPORT, AlignmentTrack, Rules, State, Tracker
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.methods.default import scale
-from cliptrace.protocol import Library
-
-STEP_S = 32.0
-"""Each window adds this much of the query. A live feed takes smaller steps, for less delay."""
-MARGIN_S = 4.0
-"""By default, a window also holds this much before and after."""
-EVIDENCE_STEPS = 200
-SCOUTING_FAILURES, FAILURES_PER_MEMBER = 3, 0.1
+from cliptrace.methods.default.settings import SCALE, Pace, Tail
+from cliptrace.protocol import Fingerprint, IndexReader, Kind, Proposer, Query
 
 
-def try_proposals(
-    proposals: Iterable[P],
-    test: Callable[[int, P], bool],
-    failures: float,
-    effort: Effort,
-    verified: Verified,
-) -> None:
-    """Only failures use up the allowance, so no number of real copies can crowd one out."""
-    failures = SCOUTING_FAILURES if effort.scouting else failures
-    failures += FAILURES_PER_MEMBER * effort.crowd
-    for rank, proposal in enumerate(proposals):
-        if effort != ORDINARY and verified.covers(proposal.print_id, proposal.start, proposal.stop):
-            continue
-        failures -= not test(rank, proposal)
-        if failures <= 0:
-            return
+class Verifier(Protocol[State]):
+    """Tests alignments against one window, and keeps what it finds."""
+
+    tracks: list[AlignmentTrack[State]]
+    verified: Verified
+
+    def follow(self, stored: Fingerprint, state: State) -> None:
+        """Carry on with an alignment from the window before."""
+
+    def test(self, stored: Fingerprint, proposal: Proposal[Any], rank: int) -> bool:
+        """Whether the proposal, which so many came before, leads to a copy."""
 
 
-class WindowScanner(ABC, Generic[State]):
-    """Searches one track. `library` may be replaced by a newer snapshot between blocks."""
+class Findings(NamedTuple, Generic[State]):
+    """What one part of a long file gave."""
 
-    medium: ClassVar[Medium]
+    stretches: list[AlignmentTrack[State]]
+    capped: bool
 
-    def __init__(self, library: Library, windows: Windows, rules: Rules) -> None:
-        self.library = library
-        self.tracker: Tracker[State] = Tracker(rules)
+
+class WindowScanner(ABC, Generic[Query, State]):
+    """Searches one track. `index` may be replaced by a newer snapshot between blocks."""
+
+    kind: ClassVar[Kind]
+    """The fingerprints that verify."""
+    rules: ClassVar[Rules]
+    tail: ClassVar[Tail]
+    items_per_frame: ClassVar[int] = 1
+
+    def __init__(
+        self, proposers: Sequence[type[Proposer[Query, Any]]], pace: Pace, index: IndexReader
+    ) -> None:
+        self.index = index
         self.searched_s = 0.0
-        """The end of the last window searched."""
         self.capped = False
-        self._windows = windows
+        self._proposers = proposers
+        self._tracker: Tracker[State] = Tracker(self.rules)
+        self._windows = Windows(*(round(s * self.kind.rate) * self.items_per_frame for s in pace))
+
+    def push(self, block: Any) -> None:
+        self._search_all(self._windows.push(block))
 
     def finish(self) -> list[Hit]:
         self._search_all(self._windows.finish())
         return self.hits()
 
-    def findings(self) -> tuple[list[Trace[State]], bool]:
+    def findings(self) -> Findings[State]:
         self._search_all(self._windows.finish())
-        return self.tracker.stretches(), self.capped
+        return Findings(self._tracker.stretches(), self.capped)
 
-    def extend(self, findings: tuple[list[Trace[State]], bool], from_s: float) -> None:
-        self.tracker.extend(findings[0], from_s)
-        self.capped |= findings[1]
+    def extend(self, findings: Findings[State], from_s: float) -> None:
+        self._tracker.extend(findings.stretches, from_s)
+        self.capped |= findings.capped
 
     def hits(self) -> list[Hit]:
-        """The copies so far, those still going on included, less what the tracker forgot."""
-        return [self._hit(copy) for copy in self.tracker.copies()]
+        return [self._hit(copy) for copy in self._tracker.copies()]
+
+    def forget(self, before_s: float) -> None:
+        self._tracker.forget(before_s)
 
     @abstractmethod
-    def _search(self, window: Window) -> None:
-        """Propose and verify, and pass the traces to `_update`."""
+    def _describe(self, window: Window) -> tuple[Query, Verifier[State]]:
+        """The window as proposers see it, and a verifier for it."""
 
     @abstractmethod
-    def _edits(self, copy: Trace[State]) -> Edits: ...
+    def _edits(self, copy: AlignmentTrack[State]) -> Edits: ...
 
     def _search_all(self, windows: Iterable[Window]) -> None:
         for window in windows:
             self._search(window)
 
-    def _update(self, traces: Iterable[Trace[State]], core_s: float, end_s: float) -> None:
-        self.tracker.update(traces, core_s, end_s, self.library.ignored)
-        self.searched_s = end_s
+    def _search(self, window: Window) -> None:
+        query, verifier = self._describe(window)
+        for track in self._tracker.open:
+            if stored := self.index.fingerprints(self.kind).get(track.fingerprint_id):
+                verifier.follow(stored, track.state)
+        proposers = [proposer(query, self.index) for proposer in self._proposers]
 
-    def _hit(self, copy: Trace[State]) -> Hit:
-        support = copy.cells[:, SUPPORT]
-        steps = min(EVIDENCE_STEPS, -(-len(support) // 4))
+        def search(effort: Effort) -> None:
+            for proposer in proposers:
+                self._try(proposer, effort, verifier)
+
+        self.capped |= not search_rounds(verifier.verified, search)
+        core = window.core.start // self.items_per_frame
+        end = -(-(window.start + len(window.items)) // self.items_per_frame)
+        self.searched_s = end / self.kind.rate
+        core_s = core / self.kind.rate
+        self._tracker.update(verifier.tracks, core_s, self.searched_s, self.index.ignored)
+
+    def _try(
+        self, proposer: Proposer[Query, Any], effort: Effort, verifier: Verifier[State]
+    ) -> None:
+        """Only failures use up the allowance, so no number of real copies can crowd one out."""
+        failures = effort.failures(proposer.failures)
+        for rank, proposal in enumerate(proposer.propose(effort)):
+            if (stored := self.index.sibling(proposal.fingerprint_id, self.kind)) is None:
+                continue
+            ends = proposal.start, proposal.stop
+            if effort == ORDINARY or not verifier.verified.covers(stored.id, *ends):
+                failures -= not verifier.test(stored, proposal, rank)
+            if failures <= 0:
+                return
+
+    def _hit(self, copy: AlignmentTrack[State]) -> Hit:
+        support, medium = copy.cells[:, SUPPORT], self.kind.medium
+        steps = min(SCALE.evidence_steps, -(-len(support) // SCALE.cells_per_step))
         edges = np.arange(steps + 1) * len(support) // steps
         values = tuple((np.add.reduceat(support, edges[:-1]) / np.diff(edges)).round(2).tolist())
         return Hit(
             copy.reference,
             copy.query_span,
             copy.reference_span,
-            scale.score(self.medium, self.tracker.rules.score(copy.cells)),
-            self.medium,
+            scale.score(self.tail, self.rules.score(copy.cells)),
+            medium,
             self._edits(copy),
-            (Evidence(self.medium, copy.query_span, values),),
-            tuple(copy.echoes),
+            (Evidence(medium, copy.query_span, values),),
+            tuple(copy.alternatives),
         )

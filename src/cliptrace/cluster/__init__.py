@@ -1,1 +1,0 @@
-"""Jobs on a Dask cluster whose machines share their storage. Needs the extra `cluster`."""

@@ -1,0 +1,1 @@
+"""What every other part shares: results, intervals, options, errors and kernels."""

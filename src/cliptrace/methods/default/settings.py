@@ -1,0 +1,59 @@
+"""The numbers of the default method that sound and picture share, all on the query's side.
+
+Each medium has its own in its folder, and `matching/settings.py` has those that know no method.
+"""
+
+from typing import NamedTuple
+
+
+class Pace(NamedTuple):
+    """The windows of a query. The margins let a short copy on a border be seen whole."""
+
+    step_s: float
+    """What each window adds of the query."""
+    before_s: float
+    after_s: float
+    """A live window reaches to the newest block, so this adds no delay there: it is the part that
+    the next window may still judge again."""
+
+
+class ScaleSettings(NamedTuple):
+    """The one scale of scores. `benchmarks/calibrate.py` fits it; docs/scores.md has the method."""
+
+    nofa_hours: float = 100.0
+    """Hours of query for each false alarm that the profile `nofa` aims at."""
+    balanced_hours: float = 1.0
+    """The same for `balanced`."""
+    min_index_hours: float = 1.0
+    """A small index is often like its queries, so it gets no lower threshold than this one."""
+    chance: float = -1.5
+    """The score that the best alignment of two unrelated clips typically has."""
+    evidence_steps: int = 200
+    """The most values in a match's evidence, which is enough to draw it."""
+    cells_per_step: int = 4
+    """The fewest cells in one such value, since single cells are noisy."""
+
+
+class Tail(NamedTuple):
+    """A medium's raw evidence on unrelated material."""
+
+    origin: float
+    """The evidence at score 0."""
+    decade: float
+    """The further evidence for each tenfold drop in false alarms."""
+
+
+class FusionSettings(NamedTuple):
+    """How the hits of tracks and media become one."""
+
+    sync_s: float = 2.5
+    """Sound and picture this far out of step belong together: a slow scene fixes time no better."""
+    overlap_share: float = 1 / 3
+    """Hits must share this much of the shorter one's time to be of one copy."""
+    partial_s: float = 10.0
+    """A medium that lacks this much of a copy, and over half of it, is reported apart."""
+
+
+FILE_PACE = Pace(32.0, 4.0, 4.0)
+"""Long enough that the margins cost a quarter, and short enough to bound the memory."""
+SCALE, FUSION = ScaleSettings(), FusionSettings()

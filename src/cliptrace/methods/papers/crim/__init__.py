@@ -1,0 +1,1 @@
+"""CRIM's system: exhaustive nearest-neighbour mapping."""

@@ -1,0 +1,1 @@
+"""Bags of audio words and of visual words, and their late fusion."""

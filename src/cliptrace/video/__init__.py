@@ -1,1 +1,0 @@
-"""Signal processing for pictures: arrays in, arrays out."""
