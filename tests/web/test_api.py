@@ -2,6 +2,7 @@ import csv
 import io
 import shutil
 import socket
+import re
 import subprocess
 import sys
 import threading
@@ -247,11 +248,15 @@ def test_any_address_but_loopback_gets_a_token():
         serve.choose_token("0.0.0.0", "")
 
 
-def test_the_docs_list_every_route_and_load_nothing_from_elsewhere(http):
-    text, paths = http.get("/docs").text, http.get("/openapi.json").json()["paths"]
-    assert {"/api/search", "/api/references", "/api/verdicts"} <= set(paths)
-    assert all(f"{method.upper()} {path}" in text for path in paths for method in paths[path])
-    assert '="http' not in text + http.get("/").text
+def test_the_docs_page_finds_all_its_files_on_the_server(http):
+    page = http.get("/docs")
+    needed = re.findall(r'(?:src|href)="(.*?)"', page.text)
+    assert "swagger/swagger-ui-bundle.js" in needed
+    for answer in page, *(http.get(f"/{name}") for name in needed):
+        assert answer.status_code == 200
+        assert "default-src 'self';" in answer.headers["Content-Security-Policy"]
+    foreign = {"Host": "site.example"}
+    assert http.get("/swagger/swagger-ui.css", headers=foreign).status_code == 403
 
 
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):

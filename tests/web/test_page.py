@@ -115,6 +115,30 @@ def test_the_library_behind_a_token_with_awkward_names(start, page, tmp_path):
     assert token not in tab.url
 
 
+def test_the_docs_list_every_route_and_search_a_file_behind_a_token(start, page, tmp_path):
+    token = "sixteen-letters-or-more"
+    http, asked, complaints = start(token=token), [], []
+    page.on("request", lambda request: asked.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(str(http.base_url.join("/docs")))
+    paths = http.get("/openapi.json").json()["paths"]
+    expect(page.locator(".opblock-summary-path")).to_have_text(
+        [path for path, operations in paths.items() for _ in operations]
+    )
+    page.click(".auth-wrapper .authorize")
+    page.fill(".auth-container input", token)
+    page.click(".auth-container .authorize")
+    page.click(".auth-container .btn-done")
+    page.click("[data-path='/api/search']")
+    page.click(".try-out__btn")
+    page.fill("[data-param-name=wait] input", "300")
+    page.set_input_files("input[type=file]", excerpt(tmp_path / "copy.wav", 2, 3, 8))
+    page.click(".execute")
+    expect(page.locator(".live-responses-table")).to_contain_text("song.wav")
+    assert complaints == []
+    assert all(url.startswith(str(http.base_url)) for url in asked)
+
+
 def test_a_page_from_another_origin_cannot_start_a_job(http, page):
     class Blank(BaseHTTPRequestHandler):
         def do_GET(self):

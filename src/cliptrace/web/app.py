@@ -12,10 +12,11 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
 
 from cliptrace.core.errors import CliptraceError, UsageError
 from cliptrace.files.formats import printable
-from cliptrace.web import api, apidocs, review
+from cliptrace.web import api, review
 from cliptrace.web.guard import Guard
 from cliptrace.web.service import Service
 
@@ -41,12 +42,13 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         expiry.cancel()
         service.close()
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title="cliptrace",
         version=version("cliptrace"),
         description=DESCRIPTION,
         docs_url=None,
         redoc_url=None,
+        static_url="/swagger",
         lifespan=lifespan,
     )
     app.state.service = service
@@ -63,7 +65,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:
-        return HTMLResponse(apidocs.render(app.openapi()))
+        return HTMLResponse(files(__package__).joinpath("static/docs.html").read_bytes())
 
     @app.get("/style.css", include_in_schema=False)
     def style() -> Response:
