@@ -15,9 +15,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# make bench SCRIPTS=folder/of/benchmark/scripts DATA=folder/to/build/in
+# make bench DATA=folder/to/build/in OPTIONS="--tracks audio --seed 3"
+DATA ?= benchmark-data
 bench: .venv/.run
-	$(BIN)/python benchmarks/run.py $(SCRIPTS) $(DATA)
+	$(BIN)/python benchmarks/run.py "$(DATA)" $(OPTIONS)
 
 lock: .venv/.dev
 	$(BIN)/pip freeze --exclude-editable > constraints.txt

@@ -1,9 +1,8 @@
 """Check files as they really come, each as a query and as a reference.
 
-    python benchmarks/awkward.py SOURCE FOLDER
+    python benchmarks/awkward.py SOURCE FOLDER [NAME...]
 
-FOLDER holds rewritten excerpts of SOURCE and `expected.csv`, with the columns file, outcome
-(match, nothing or refuse), streams (av, a or v), query_start, query_end, ref_start and ref_end.
+If FOLDER is new, awkward_files.py fills it with rewritten excerpts of the video SOURCE.
 A copy passes if it is found once, in the expected media, with all four times within 0.25 s.
 """
 
@@ -12,6 +11,8 @@ import csv
 import sys
 import tempfile
 from pathlib import Path
+
+import awkward_files
 
 from cliptrace import Index
 
@@ -63,6 +64,8 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="check only these files")
     args = parser.parse_args()
+    if not (args.folder / "expected.csv").exists():
+        awkward_files.build(args.source, args.folder)
     with (args.folder / "expected.csv").open(encoding="utf-8") as table:
         cases = [c for c in csv.DictReader(table) if not args.names or c["file"] in args.names]
     paths = [args.folder / case["file"] for case in cases]

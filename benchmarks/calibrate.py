@@ -1,6 +1,6 @@
 """Fit the tail of the default method's evidence on unrelated material.
 
-    python benchmarks/calibrate.py SCRIPTS DATA [--seeds 1 2] [--media audio video]
+    python benchmarks/calibrate.py DATA [--seeds 1 2] [--media audio video]
 
 Run run.py for each seed first. Two kinds of material are pooled:
 
@@ -13,12 +13,12 @@ alarm sets the threshold. The result goes into `tail` in each medium's settings.
 """
 
 import argparse
-import csv
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import run
+import score
 
 import cliptrace
 from cliptrace.methods.default.audio.settings import SCORING as SOUND
@@ -48,20 +48,14 @@ def halves(corpus, medium):
 
 
 def wrong_rows(folder, results, hours):
-    with (folder / "truth.csv").open(newline="") as file:
-        truth = {row["query_id"]: row for row in csv.DictReader(file)}
-    with results.open(newline="") as file:
-        rows = [
-            (float(row["score"]), Path(row["query_id"]).stem, Path(row["ref_id"]).stem)
-            for row in csv.DictReader(file)
-        ]
+    truth = {row["query_id"]: row for row in score.read(folder / "truth.csv")}
+    rows = [(float(row["score"]), row["query_id"], row["ref_id"]) for row in score.read(results)]
     exposure = hours * sum(float(row["seconds"]) for row in truth.values()) / 3600
     return [row for row in rows if row[2] != truth[row[1]]["ref_id"]], exposure
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scripts", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--media", nargs="+", choices=TAILS, default=list(TAILS))
@@ -72,7 +66,7 @@ def main():
         with cliptrace.Index(out / f"{medium}-index") as index:
             hours = getattr(index.info(), f"{medium}_hours")
         for seed in args.seeds:
-            folder = run.queries(args.scripts, args.data, medium, seed)
+            folder = run.queries(args.data, medium, seed)
             more, amount = wrong_rows(folder, out / f"{folder.name}.csv", hours)
             scores, exposure = scores + more, exposure + amount
         origin, decade = TAILS[medium]
@@ -82,6 +76,9 @@ def main():
         )
         for evidence, query, reference in top[:12]:
             print(f"{evidence:6.1f} {query} {reference}")
+        if len(top) < LEFT_OUT + 2:
+            print("That is too few to fit. Use a larger corpus or more seeds.")
+            continue
         # The k-th highest value is reached k times in this exposure.
         levels = np.log10(exposure / np.arange(1, len(top) + 1))
         decade, origin = np.polyfit(levels[LEFT_OUT:], [row[0] for row in top[LEFT_OUT:]], 1)

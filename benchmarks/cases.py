@@ -1,6 +1,6 @@
 """Cases that the benchmark lacks, made from its references, each with exact truth.
 
-    python benchmarks/cases.py DATA [--seed N]
+    python benchmarks/cases.py DATA [--seed N] [--every N]
 
 Run run.py first. Every query is a list of pieces; each piece of a reference must come out as
 exactly one row, with the right media and all four times within 0.5 s, and there may be no other
@@ -9,13 +9,15 @@ row.
 
 import argparse
 import random
-import subprocess
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from tools import ffmpeg
+
 import cliptrace
+from cliptrace.media.excerpts import measure
 
 PICTURE = "setpts=PTS-STARTPTS,fps=25,scale=480:270,setsar=1,format=yuv420p"
 SOUND = "asetpts=PTS-STARTPTS,aresample=22050,aformat=channel_layouts=mono,apad"
@@ -64,8 +66,7 @@ def render(case, target):
         graph.append("[a]loudnorm[level];[level][voice]amix=duration=first,aresample=22050[mix]")
         maps[-1] = "[mix]"
     codecs = "-c:a", "flac", "-preset", "superfast", "-crf", 27
-    command = "ffmpeg", "-v", "error", *inputs, "-filter_complex", ";".join(graph), *maps, *codecs
-    subprocess.run([*map(str, command), target], check=True, stdin=subprocess.DEVNULL)
+    ffmpeg(*inputs, "-filter_complex", ";".join(graph), *maps, *codecs, target)
 
 
 def in_turn(pieces, media, speed=1.0):
@@ -94,7 +95,8 @@ def edits(rng, references, media):
         whole = cut(rng, references, 25)
         after = whole._replace(start=whole.start + 15, seconds=10)
         yield case("a scene cut out", [whole._replace(seconds=10), after])
-    for reference in rng.sample([r for r in references if 70 < r.seconds < 330], 6):
+    long = [r for r in references if 70 < r.seconds < 330]
+    for reference in rng.sample(long, min(6, len(long))):
         yield case("one long copy", [Piece(reference.path, 0, int(reference.seconds))])
 
 
@@ -168,10 +170,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--every", type=int, default=1, help="take only every Nth case")
     args = parser.parse_args()
     corpus, rng = args.data / "corpus", random.Random(args.seed)
     speech = sorted(map(str, (corpus / "speech").iterdir()))
-    filler = str(corpus / "video" / "filler" / "campaign-speech.mp4")
+    filler = str(max((corpus / "video/filler").iterdir(), key=lambda path: measure(path)[1]))
     out = args.data / f"cases{args.seed}"
     out.mkdir(exist_ok=True)
     table = defaultdict(lambda: dict.fromkeys(("pieces", "found", "exact", "other rows"), 0))
@@ -179,6 +182,7 @@ def main():
         with cliptrace.Index(args.data / "results" / f"{medium}-index") as index:
             cases = list(make(rng, index.references(), speech, *more))
             paths = [out / f"{medium}{number:03d}.mkv" for number in range(len(cases))]
+            cases, paths = cases[:: args.every], paths[:: args.every]
             missing = [(c, path) for c, path in zip(cases, paths, strict=True) if not path.exists()]
             with ThreadPoolExecutor(2) as pool:
                 list(pool.map(lambda job: render(*job), missing))

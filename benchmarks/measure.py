@@ -28,8 +28,8 @@ def megabytes(parent):
     return total
 
 
-def cliptrace(*arguments, cores=None):
-    """Run the command line, if need be on only so many cores."""
+def cliptrace(*arguments, cores=None, failures=False):
+    """Run the command line, if need be on only so many cores. `failures` allows bad inputs."""
     command = [sys.executable, "-m", "cliptrace", *map(str, arguments)]
     if cores:
         allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
@@ -44,7 +44,9 @@ def cliptrace(*arguments, cores=None):
         threading.Thread(target=watch, daemon=True).start()
         out, err = process.communicate()
         ended.set()
-    if process.returncode:
+    if failures and process.returncode == 1:
+        print(*err.decode().splitlines()[-2:], sep="\n", file=sys.stderr)
+    elif process.returncode:
         sys.exit(f"{' '.join(command[2:6])}: {err.decode()}")
     wall_s = time.perf_counter() - began
     return Cost(sum(os.times()[2:4]) - cpu_s, wall_s, max(samples), out.decode())

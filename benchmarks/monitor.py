@@ -22,6 +22,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from tools import ffmpeg
 
 from cliptrace import Index
 from cliptrace.media.encode import sound_frame
@@ -36,11 +37,6 @@ TALK_DB = 0
 LOST_S = 6
 ACCESS_UNIT, PARAMETER_SET = b"\0\0\0\1\x09", b"\0\0\1\x67"
 CLIPTRACE = [sys.executable, "-m", "cliptrace"]
-
-
-def ffmpeg(*arguments):
-    command = ["ffmpeg", "-v", "error", "-y", "-threads", "1", *map(str, arguments)]
-    return subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
 
 
 def shuffled(folder, rng, least_s=0):

@@ -1,20 +1,19 @@
 """Reproduce the two papers' comparisons on the benchmark, and print them as Markdown tables.
 
-    python benchmarks/papers.py SCRIPTS DATA [--work DIR] [--jobs N]
+    python benchmarks/papers.py DATA [--work DIR] [--jobs N]
 
-SCRIPTS and DATA are as for run.py. Indexes and one CSV per search go to DATA/papers.
+DATA is as for run.py. Indexes and one CSV per search go to DATA/papers.
 A search whose CSV is there is not run again; delete the folder after changing a method.
 """
 
 import argparse
-import sys
 from collections import defaultdict
-from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import get_args
 
 import run
+import score
 
 from cliptrace import Options, Span, methods
 from cliptrace.core.match import Hit
@@ -40,20 +39,18 @@ OVERVIEW = [
 
 
 class Bench:
-    def __init__(self, scripts, data, work, jobs):
-        self.scripts, self.data, self.work = scripts, data, work or data / "papers"
+    def __init__(self, data, work, jobs):
+        self.data, self.work = data, work or data / "papers"
         self.jobs = ("--jobs", jobs) if jobs else ()
         self.work.mkdir(parents=True, exist_ok=True)
-        sys.path.append(str(scripts))
-        self.scorer = import_module("score")
 
     def folder(self, track):
-        return run.queries(self.scripts, self.data, track.partition("-")[0], seed=1)
+        return run.queries(self.data, track.partition("-")[0], seed=1)
 
     def truth(self, track):
         """`video-345` is V3 to V5, on which the CRIM paper compares its picture features."""
         wanted = tuple(f"V{number}-" for number in track.partition("-")[2]) or ""
-        rows = self.scorer.read(self.folder(track) / "truth.csv")
+        rows = score.read(self.folder(track) / "truth.csv")
         return [row for row in rows if row["transform"].startswith(wanted)]
 
     def search(self, track, method):
@@ -62,20 +59,20 @@ class Bench:
         if not cost.exists():
             names = {row["query_id"] for row in self.truth(track)}
             queries = [p for p in sorted(self.folder(track).glob("queries/*")) if p.stem in names]
-            references = run.references(self.data, track)
+            references = run.references(self.data, track.partition("-")[0])
             index = self.work / f"{references.parent.name}-index"
             common = "--index", index, "--method", method, *self.jobs
             output = "--weak", "--format", "csv", "--output", result
             run.cliptrace("add", references, *common)
             run.cliptrace("search", queries[0], *common, *output)  # compiles the kernels
             cost.write_text(f"{run.cliptrace('search', *queries, *common, *output).cpu_s:.1f}")
-        return self.scorer.read(result), float(cost.read_text())
+        return score.read(result), float(cost.read_text())
 
     def figures(self, truth, rows, prefix=""):
         """The benchmark's figures, with one threshold for the transforms with this prefix."""
         truth = [row for row in truth if row["transform"].startswith(prefix)]
         names = {row["query_id"] for row in truth}
-        return self.scorer.score(truth, [r for r in rows if Path(r["query_id"]).stem in names])[0]
+        return score.score(truth, [r for r in rows if r["query_id"] in names])[0]
 
 
 def fused(rows, fuse):
@@ -99,7 +96,7 @@ def fused(rows, fuse):
 
 
 def spans(row):
-    return [Span(float(row[f"{s}_start"]), float(row[f"{s}_end"])) for s in ("query", "ref")]
+    return [Span(*score.span(row, side)) for side in ("query", "ref")]
 
 
 def results(bench, track, method, fusion="average"):
@@ -116,11 +113,11 @@ def precision_and_recall(bench, truth, rows, *, located):
     copies = {(row["query_id"], row["ref_id"]): row for row in truth if row["ref_id"]}
     names, seen, hits, best = {row["query_id"] for row in truth}, set(), 0, (0, 0, 0)
     for row in sorted(rows, key=lambda row: -float(row["score"])):
-        pair = Path(row["query_id"]).stem, Path(row["ref_id"]).stem
+        pair = row["query_id"], row["ref_id"]
         if pair[0] in names and pair not in seen:
             seen.add(pair)
             hits += pair in copies and not (
-                located and bench.scorer.overlap_f1(row, copies[pair], "ref") < 0.5
+                located and score.overlap_f1(row, copies[pair], "ref") < 0.5
             )
             best = max(
                 best, (hits / (len(seen) + len(copies)), hits / len(seen), hits / len(copies))
@@ -215,7 +212,6 @@ def fusions(bench):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scripts", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, help="default: DATA/papers")
     parser.add_argument("--jobs", type=int, help="default: one per core")
@@ -223,7 +219,7 @@ def main():
         "--only", nargs="+", metavar="TRACK:METHOD", help="search, and print nothing"
     )
     args = parser.parse_args()
-    bench = Bench(args.scripts, args.data, args.work, args.jobs)
+    bench = Bench(args.data, args.work, args.jobs)
     if args.only:
         for search in args.only:
             bench.search(*search.split(":"))

@@ -1,45 +1,77 @@
 """Run the benchmark and print accuracy, index size and cost.
 
-    python benchmarks/run.py SCRIPTS DATA [--seed N] [--tracks audio video av] [--repeats N]
+    python benchmarks/run.py DATA [--seed N] [--tracks TRACK...] [--each N] [--repeats N]
 
-SCRIPTS is the benchmark's folder (corpus.py, queries.py, score.py, bare_decode.py). Whatever
-is missing from DATA is built there first, which needs ffmpeg and takes about 15 minutes.
+Whatever is missing from DATA is built there first: the corpus as corpus.py describes, and the
+queries by `cliptrace simulate` and edits.py. Delete a track's folder to have it built again.
 """
 
 import argparse
-import csv
 import json
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import bare_decode
+import corpus
+import edits
+import score
+import score_seconds
 from measure import cliptrace
 
-EACH = {"audio": 45, "video": 36, "av": 18}
+from cliptrace import methods
+
+SOUND = (
+    *("A1", "A2", "A3", "A4", "A5", "A6", "A7"),
+    *("background", "room", "audio-speed", "tempo", "pitch"),
+)
+PICTURE = (
+    *("V1", "V2", "V3", "V4", "V5", "V6", "V8", "V10"),
+    *("zoom", "vertical-crop", "vertical-blurred", "rotate"),
+)
 
 
-def python(*arguments):
-    command = [sys.executable, "-B", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+class Track(NamedTuple):
+    corpus: str
+    each: int
+    """Queries per transform."""
+    media: str = ""
+    transforms: tuple[str, ...] = ()
+    """Those of `cliptrace simulate`. A track without any is made by edits.py."""
 
 
-def queries(scripts, data, track, seed):
+TRACKS = {
+    "audio": Track("audio", 45, "audio", SOUND),
+    "video": Track("video", 36, "video", (*PICTURE, "video-speed")),
+    "av": Track("video", 18, "audio+video", PICTURE),
+    "edits-audio": Track("audio", 24),
+    "edits-video": Track("video", 24),
+}
+
+
+def queries(data, name, seed, each=None):
     """The folder of one track's queries and truth, built if need be."""
-    if not (data / "corpus").exists():
-        python(scripts / "corpus.py", data / "corpus")
-    folder = data / (track if seed == 1 else f"{track}{seed}")
-    if not (folder / "truth.csv").exists():
-        options = "--each", EACH[track], "--seed", seed
-        python(scripts / "queries.py", data / "corpus", track, folder, *options)
+    track, folder = TRACKS[name], data / (name if seed == 1 else f"{name}{seed}")
+    if (folder / "truth.csv").exists():
+        return folder
+    source, each = corpus.build(data, track.corpus), each or track.each
+    if not track.transforms:
+        edits.build(source, track.corpus, folder, seed, each)
+        return folder
+    options = [word for transform in track.transforms for word in ("--transform", transform)]
+    options += ["--media", track.media, "--each", each, "--seed", seed]
+    options += ["--speech", corpus.build(data, "speech")] if "audio" in track.media else []
+    cliptrace(
+        "simulate", source / "refs", "--filler", source / "filler", "--output", folder, *options
+    )
     return folder
 
 
-def references(data, track):
-    return data / "corpus" / ("audio" if track == "audio" else "video") / "refs"
+def references(data, name):
+    return corpus.build(data, TRACKS[name].corpus) / "refs"
 
 
 def add(folder, index):
@@ -48,62 +80,58 @@ def add(folder, index):
 
 
 def search(folder, index, results):
+    """A query that cannot be searched counts as missed."""
     options = "--index", index, "--format", "csv", "--weak", "--output", results
-    return cliptrace("search", folder / "queries", *options)
+    results.unlink(missing_ok=True)
+    return cliptrace("search", *sorted(folder.glob("queries/*")), *options, failures=True)
 
 
-def scores(scripts, folder, results):
-    """The scorer's tables: of all rows, and of the sure rows."""
-    sure = results.with_suffix(".sure.csv")
-    with results.open(newline="") as source, sure.open("w", newline="") as target:
-        rows = csv.DictReader(source)
-        writer = csv.DictWriter(target, rows.fieldnames)
-        writer.writeheader()
-        writer.writerows(row for row in rows if row["weak"] == "false")
-    score = scripts / "score.py", folder / "truth.csv"
-    return [json.loads(python(*score, path, "--json")) for path in (results, sure)]
+def scores(folder, results):
+    """The scorer's tables: of all rows, and of those that reach the threshold."""
+    truth, rows = score.read(folder / "truth.csv"), score.read(results)
+    return [score.score(truth, chosen)[0] for chosen in (rows, score.sure(rows))]
 
 
-def print_cost(scripts, work, command, folder, repeats=1):
+def print_cost(work, command, folder, repeats=1):
     """Time a command that reads this folder and bare decoding, in turns, both from the cache."""
     runs = []
     for _ in range(repeats):
         for path in folder.iterdir():
             path.read_bytes()
-        seconds, bare = command().cpu_s, float(python(scripts / "bare_decode.py", folder))
+        seconds, bare = command().cpu_s, bare_decode.cpu_seconds(folder)
         runs.append((seconds / bare, seconds, bare))
     ratio, seconds, bare = statistics.median_low(runs)
     spread = f" ({min(runs)[0]:.2f} to {max(runs)[0]:.2f})" * (repeats > 1)
     print(f"{work}: {seconds:.1f} CPU s = {ratio:.2f} bare decodes{spread} of {bare:.1f} s")
 
 
-def print_size(index):
-    """Each medium's own files, plus its share of the catalog."""
-    info = json.loads(python("-m", "cliptrace", "info", "--index", index, "--format", "json"))
-    sound = sum(
-        p.stat().st_size for s in ("peaks", "pairs", "triplets") for p in index.rglob(f"*.{s}")
-    )
-    if not info["video_hours"]:
-        print(f"index: {info['size'] / 1e6 / info['audio_hours']:.2f} MB per hour of sound")
-    else:
-        picture = (info["size"] - sound) / 1e6 / info["video_hours"]
-        print(f"index: {picture:.2f} MB per hour of picture, and for sound ", end="")
-        print(f"{sound / 1e6 / info['audio_hours']:.2f}")
+def print_size(index, medium):
+    """All of the index but the other medium's files, which are named after their kind."""
+    info = json.loads(cliptrace("info", "--index", index, "--format", "json").output)
+    others = (d for d in methods.load("default").detectors if d.medium != medium)
+    suffixes = {f".{kind.name}" for d in others for kind in (*d.kinds, *d.word_kinds)}
+    size = info["size"] - sum(p.stat().st_size for p in index.rglob("*") if p.suffix in suffixes)
+    print(f"index: {size / 1e6 / info[f'{medium}_hours']:.2f} MB per hour of {medium}")
 
 
-def print_accuracy(swept, sure):
+def print_accuracy(name, folder, results):
+    if not TRACKS[name].transforms:
+        rows = score.sure(score.read(results))
+        score.print_table(score_seconds.score(score.read(folder / "truth.csv"), rows)[0])
+        return
+    swept, sure = scores(folder, results)
     print(f"{'':20} miss@0FA | at the threshold: false alarms  miss     F1   ends  extra")
-    for name, row in sure.items():
+    for label, row in sure.items():
         figures = "".join(f"{row[column]:7.3f}" for column in ("miss", "F1", "ends", "extra"))
-        print(f"{name:20} {swept[name]['miss@0FA']:8.3f} | {row['false alarms']:29d}{figures}")
+        print(f"{label:20} {swept[label]['miss@0FA']:8.3f} | {row['false alarms']:29d}{figures}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scripts", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--tracks", nargs="+", choices=EACH, default=list(EACH))
+    parser.add_argument("--tracks", nargs="+", choices=TRACKS, default=list(TRACKS))
+    parser.add_argument("--each", type=int, help="queries per transform, when a track is built")
     parser.add_argument("--repeats", type=int, default=1, help="of each timing")
     args = parser.parse_args()
     out = args.data / "results"
@@ -111,21 +139,18 @@ def main():
     with tempfile.TemporaryDirectory() as work:  # compile the kernels before anything is timed
         cliptrace("demo", "--keep", Path(work, "demo"))
     added = set()
-    for track in args.tracks:
-        folder, refs = (
-            queries(args.scripts, args.data, track, args.seed),
-            references(args.data, track),
-        )
-        index = out / f"{refs.parent.name}-index"
-        print(f"\n{track}, seed {args.seed}")
-        if index not in added:
-            print_cost(args.scripts, "add", partial(add, refs, index), refs, args.repeats)
-            print_size(index)
-            added.add(index)
-        results = out / f"{folder.name}.csv"
+    for name in args.tracks:
+        print(f"\n{name}, seed {args.seed}", flush=True)
+        folder, medium = queries(args.data, name, args.seed, args.each), TRACKS[name].corpus
+        index, results = out / f"{medium}-index", out / f"{folder.name}.csv"
+        if medium not in added:
+            originals = references(args.data, name)
+            print_cost("add", partial(add, originals, index), originals, args.repeats)
+            print_size(index, medium)
+            added.add(medium)
         command = partial(search, folder, index, results)
-        print_cost(args.scripts, "search", command, folder / "queries", args.repeats)
-        print_accuracy(*scores(args.scripts, folder, results))
+        print_cost("search", command, folder / "queries", args.repeats)
+        print_accuracy(name, folder, results)
 
 
 if __name__ == "__main__":

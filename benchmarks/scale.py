@@ -1,6 +1,6 @@
 """Grow the benchmark's indexes with distractors, and measure cost and misses at each size.
 
-    python benchmarks/scale.py SCRIPTS DATA [--hours 40 400] [--tracks audio av] [--plot FILE]
+    python benchmarks/scale.py DATA [--hours 40 400] [--tracks audio av] [--plot FILE]
 
 Run run.py first. Distractors are two-minute references spliced from real fingerprints, so their
 words have real statistics, and changed so that they cannot be copies of anything:
@@ -134,10 +134,11 @@ def plot(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scripts", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("--hours", type=float, nargs="+", default=[0, 40, 400])
-    parser.add_argument("--tracks", nargs="+", choices=run.EACH, default=["audio", "av"])
+    parser.add_argument(
+        "--tracks", nargs="+", choices=["audio", "video", "av"], default=["audio", "av"]
+    )
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     out, results = args.data / "results", {}
@@ -148,9 +149,9 @@ def main():
             if not (index := out / f"{plain.name}-{hours:g}").exists():
                 shutil.copytree(grown, index, copy_function=link)
             grow(grown := index, splicer, hours)
-            folder = run.queries(args.scripts, args.data, track, 1)
+            folder = run.queries(args.data, track, 1)
             cost = run.search(folder, index, found := out / f"{track}-{hours:g}.csv")
-            _, sure = run.scores(args.scripts, folder, found)
+            _, sure = run.scores(folder, found)
             row = {
                 "hours": Snapshot(Catalog(index), ()).hours(),
                 "seconds": cost.cpu_s,

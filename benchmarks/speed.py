@@ -1,19 +1,19 @@
 """Time start-up, 1080p H.264, and two cores against one.
 
-    python benchmarks/speed.py SCRIPTS DATA [--only start hd cores]
+    python benchmarks/speed.py DATA [--only start hd cores]
 
 Run run.py first. The media is made from the benchmark's with ffmpeg, in DATA/speed.
 """
 
 import argparse
 import statistics
-import subprocess
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
 import run
+import tools
 from measure import cliptrace
 
 from cliptrace import Index
@@ -25,7 +25,7 @@ HD = {"clean": ("", "-crf", "23"), "grainy": (",noise=alls=3:allf=t", "-b:v", "5
 def ffmpeg(target, *arguments):
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["ffmpeg", "-v", "error", *map(str, arguments), target], check=True)
+        tools.ffmpeg(*arguments, target)
     return target
 
 
@@ -33,7 +33,7 @@ def largest(folder, count):
     return sorted(folder.iterdir(), key=lambda path: -path.stat().st_size)[:count]
 
 
-def start(_, data):
+def start(data):
     index = data / "results/video-index"
     query = min((data / "av/queries").iterdir())
 
@@ -52,7 +52,7 @@ def start(_, data):
         print(f"search {folder.name}: {warm:.2f} s when open, {new:.2f} s in a new process")
 
 
-def hd(scripts, data):
+def hd(data):
     """Enlarged references, so every second of a query is a copy that must be verified."""
     for name, (grain, *quality) in HD.items():
         folder = data / "speed" / name
@@ -61,9 +61,9 @@ def hd(scripts, data):
             ffmpeg(folder / source.name, "-i", source, "-t", HD_S, *picture, *quality)
         with tempfile.TemporaryDirectory() as work:
             add = partial(run.add, folder, Path(work, "index"))
-            run.print_cost(scripts, f"1080p, {name}, add", add, folder)
+            run.print_cost(f"1080p, {name}, add", add, folder)
         search = partial(cliptrace, "search", folder, "--index", data / "results/video-index")
-        run.print_cost(scripts, f"1080p, {name}, search", search, folder)
+        run.print_cost(f"1080p, {name}, search", search, folder)
 
 
 def joined(target, sources, seconds, picture):
@@ -75,7 +75,7 @@ def joined(target, sources, seconds, picture):
     return ffmpeg(target, *inputs, "-filter_complex", graph, "-ar", 44100, "-ac", 2)
 
 
-def cores(_, data):
+def cores(data):
     folder, sounds = data / "speed", largest(run.references(data, "audio"), 15)
     music = joined(folder / "music.m4a", sounds, 120, picture=False)
     clips = joined(folder / "clips.mp4", largest(data / "av/queries", 40), 30, picture=True)
@@ -107,12 +107,11 @@ def cores(_, data):
 def main():
     parts = {part.__name__: part for part in (start, hd, cores)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scripts", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
     for name in args.only:
-        parts[name](args.scripts, args.data)
+        parts[name](args.data)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 import csv
 import io
+import re
 import shutil
 import socket
-import re
 import subprocess
 import sys
 import threading

@@ -11,7 +11,7 @@ from cliptrace.evaluation.simulation.draft import Draft, Size, even
 from cliptrace.media.encode import FPS
 
 # Places are shares of the free room: (0, 0) is the top left corner and (1, 1) the bottom right.
-_PLACES = (0.03, 0.05), (0.97, 0.05), (0.03, 0.95), (0.97, 0.95), (0.5, 0.5)
+PLACES = (0.03, 0.05), (0.97, 0.05), (0.03, 0.95), (0.97, 0.95), (0.5, 0.5)
 _WORDS = "BREAKING", "LIVE", "subscribe", "wait for it", "best moments", "part two", "tonight"
 _LEVELS = np.arange(256) / 255
 
@@ -31,22 +31,22 @@ def camcord(draft: Draft) -> None:
 
     draft.each_frame(film)
     _tone(draft, _LEVELS ** draft.between(0.67, 1.43))
-    _mix_colours(draft, _saturation(0.7))
+    _mix_colours(draft, saturation(0.7))
     _blur(draft, 1)
     _grain(draft, 3.5)
 
 
 def in_front(draft: Draft) -> None:
-    _inset(draft, draft.between(0.3, 0.5), draft.one_of(_PLACES))
+    inset(draft, draft.between(0.3, 0.5), draft.one_of(PLACES))
 
 
 def inset_anywhere(draft: Draft) -> None:
-    _inset(draft, draft.between(0.3, 0.7), (draft.between(0, 1), draft.between(0, 1)))
+    inset(draft, draft.between(0.3, 0.7), (draft.between(0, 1), draft.between(0, 1)))
 
 
 def behind(draft: Draft) -> None:
     other = draft.other_frames(draft.scaled(draft.between(0.3, 0.5)))
-    place = draft.one_of(_PLACES)
+    place = draft.one_of(PLACES)
     draft.each_frame(lambda frame, _: _pasted(frame, next(other), place))
 
 
@@ -102,12 +102,12 @@ def contrast(draft: Draft) -> None:
 
 def colour_filter(draft: Draft) -> None:
     """Black and white, sepia, a cast or turned hues, under a vignette."""
-    grey = _saturation(0)
+    grey = saturation(0)
     turn = draft.between(0.3, 0.9)
     looks = (
         grey,
         np.diag((1.15, 0.95, 0.7)) @ grey,
-        np.diag(draft.rng.uniform(0.65, 1.3, 3)) @ _saturation(1.6),
+        np.diag(draft.rng.uniform(0.65, 1.3, 3)) @ saturation(1.6),
         (1 - turn) * np.eye(3) + turn * np.roll(np.eye(3), draft.one_of((1, 2)), axis=0),
     )
     _mix_colours(draft, draft.one_of(looks))
@@ -205,7 +205,7 @@ def rotate(draft: Draft) -> None:
         draft.each_frame(lambda frame, _: cv2.warpAffine(frame, view, size))
 
 
-def _inset(draft: Draft, share: float, place: tuple[float, float]) -> None:
+def inset(draft: Draft, share: float, place: tuple[float, float]) -> None:
     other, small = draft.other_frames(draft.size), draft.scaled(share)
     draft.each_frame(lambda frame, _: _pasted(next(other), _resized(frame, small), place))
 
@@ -215,7 +215,7 @@ def _tone(draft: Draft, curve: Array) -> None:
     draft.each_frame(lambda frame, _: cv2.LUT(frame, table))
 
 
-def _saturation(amount: float) -> Array:
+def saturation(amount: float) -> Array:
     matrix: Array = np.eye(3) * amount + np.tile((0.299, 0.587, 0.114), (3, 1)) * (1 - amount)
     return matrix
 

@@ -63,9 +63,14 @@ def tempo(draft: Draft) -> None:
     draft.retime(draft.factor(1.04, 1.25), keep_pitch=True)
 
 
-def pitch(draft: Draft) -> None:
-    ratio = round(draft.factor(1.02, 1.19) * RATE) / RATE
-    draft.sound = stretch(resample(draft.sound, ratio), 1 / ratio)
+def pitch(low: float, high: float) -> Step:
+    """Higher or lower by a ratio from `low` to `high`, at the same tempo."""
+
+    def shift(draft: Draft) -> None:
+        ratio = round(draft.factor(low, high) * RATE) / RATE
+        draft.sound = stretch(resample(draft.sound, ratio), 1 / ratio)
+
+    return shift
 
 
 def _add(draft: Draft, other: Array, low_db: float, high_db: float) -> None:

@@ -20,7 +20,7 @@ class Transform(NamedTuple):
         return s.speed in self.steps or s.tempo in self.steps
 
 
-def _some(count: int, *steps: Step) -> Step:
+def some(count: int, *steps: Step) -> Step:
     """Some of the steps, drawn at random and applied in the order given."""
 
     def apply(draft: Draft) -> None:
@@ -50,16 +50,16 @@ TRANSFORMS = {
     "V4-reencode": _video("33-60% of the size, heavily compressed", p.reencode),
     "V5-gamma": _video("much lighter or darker", p.gamma),
     "V6-quality": _video(
-        "3 of: blur, gamma, dropped frames, contrast, squeeze, noise, V4", _some(3, *_QUALITY)
+        "3 of: blur, gamma, dropped frames, contrast, squeeze, noise, V4", some(3, *_QUALITY)
     ),
-    "V7-quality": _video("5 of the same", _some(5, *_QUALITY)),
+    "V7-quality": _video("5 of the same", some(5, *_QUALITY)),
     "V8-post": _video(
-        "3 of: crop, shift, contrast, mirror, an inset on top, logo, caption", _some(3, *_EDITS)
+        "3 of: crop, shift, contrast, mirror, an inset on top, logo, caption", some(3, *_EDITS)
     ),
-    "V9-post": _video("5 of the same", _some(5, *_EDITS)),
+    "V9-post": _video("5 of the same", some(5, *_EDITS)),
     "V10-combined": _video(
         "2 as in V8, one of V1-V3, and 2 as in V6",
-        *(_some(2, *_EDITS), _some(1, p.camcord, p.in_front, p.pattern), _some(2, *_QUALITY)),
+        *(some(2, *_EDITS), some(1, p.camcord, p.in_front, p.pattern), some(2, *_QUALITY)),
     ),
     "mirror": _video("left and right swapped", p.mirror),
     "zoom": _video("55-80% of the width fills the frame", p.zoom),
@@ -86,7 +86,7 @@ TRANSFORMS = {
     "telephone": _audio("300-3400 Hz, mu-law", s.telephone),
     "audio-speed": _audio("2-25% faster or slower, pitch and all", s.speed),
     "tempo": _audio("4-25% faster or slower at the same pitch", s.tempo),
-    "pitch": _audio("2-19% higher or lower at the same tempo", s.pitch),
+    "pitch": _audio("2-19% higher or lower at the same tempo", s.pitch(1.02, 1.19)),
     "speed-speech": _audio("audio-speed, then talked over", s.speed, _TALK),
 }
 
