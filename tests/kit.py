@@ -1,8 +1,10 @@
 """Helpers that several test modules share."""
 
+import resource
+import signal
 import time
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pkgutil import resolve_name
 
@@ -11,6 +13,7 @@ import pytest
 
 from cliptrace import CliptraceError, Index, synthetic
 from cliptrace.media.encode import write_media
+from cliptrace.store.trailers import read_trailer
 
 RATE = 8000
 
@@ -72,6 +75,28 @@ def rows(matches):
 
 def rows_about(*expected, within):
     return [(name, *(pytest.approx(t, abs=within) for t in times)) for name, *times in expected]
+
+
+def fingerprint_of(index, name, kind):
+    """The file of one kind of fingerprint of the reference with this file name."""
+    paths = index.path.glob(f"prints/*.{kind}")
+    return next(path for path in paths if read_trailer(path)["path"].endswith(name))
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@contextmanager
+def files_limited_to(size):
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.getsignal(signal.SIGXFSZ)
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
 
 
 def flip(path, at=None, bit=0):

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kit import RATE, excerpt, inline_index, mux, names, tune
+from kit import RATE, excerpt, files, inline_index, mux, names, tune
 
 import cliptrace
 from cliptrace import BatchError, Index, MediaError, StoreError, UsageError, synthetic
-from cliptrace.jobs import add, reading, search
+from cliptrace.jobs import add, reading, search, views
 from cliptrace.media.encode import write_media
 from cliptrace.store.fingerprints import FingerprintWriter
+from cliptrace.store.schema import FORMAT
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -347,9 +348,25 @@ def test_an_unreadable_file_or_folder_fails_alone(stocked, originals, public):
     }
 
 
-def test_the_committed_index_of_format_1_is_searched(tmp_path):
-    with inline_index(shutil.copytree(FIXTURES / "format-1", tmp_path / "index")) as index:
-        assert index.verify() == cliptrace.Verification(2)
-        (match,) = index.search(FIXTURES / "query.mp4")
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_the_committed_index_of_each_format_opens_whole_and_read_only(public, number):
+    query = shutil.copy(FIXTURES / "query.mp4", public)
+    folder = shutil.copytree(FIXTURES / f"format-{number}", public / "index")
+    before = files(folder)
+
+    def read():
+        views.forget()
+        with inline_index(folder) as index:
+            assert (index.verify(), index.info().format) == (cliptrace.Verification(2), number)
+            assert index.duplicates().groups == ()
+            return index.references(), index.search(query)
+
+    (film, song), (match,) = expected = read()  # also loads all the code
+    assert (film.paths, song.ignored) == (("/media/film.mkv",), ((0, 1),))
     assert (match.reference, match.media) == ("/media/film.mkv", "audio+video")
     assert (times(match), match.tags) == ((0, 5, 2, 7), {"owner": "Ada"})
+    assert files(folder) == before
+    for path in folder, *folder.rglob("*"):
+        path.chmod(0o555)
+    with unprivileged():
+        assert read() == expected

@@ -16,7 +16,7 @@ from cliptrace.core.options import Options
 from cliptrace.core.records import MediaInfo, Outcome, Reference
 from cliptrace.duplicates import Duplicates
 from cliptrace.index import Index, IndexInfo, compare
-from cliptrace.store.reports import Merged, Verification
+from cliptrace.store.reports import KindInfo, Merged, Verification
 
 __all__ = [
     "BatchError",
@@ -30,6 +30,7 @@ __all__ = [
     "Index",
     "IndexInfo",
     "InstallationError",
+    "KindInfo",
     "Match",
     "MediaError",
     "MediaInfo",

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -25,8 +25,9 @@ from cliptrace.files import labels
 from cliptrace.files.durable import InUseError
 from cliptrace.files.inputs import Input, PathLike, Paths, absolute, as_list, find
 from cliptrace.jobs.replacing import Replacer
-from cliptrace.store.catalog import FORMAT, Catalog
-from cliptrace.store.reports import Merged, Verification
+from cliptrace.store import entries
+from cliptrace.store.catalog import Catalog
+from cliptrace.store.reports import KindInfo, Merged, Verification
 from cliptrace.store.writer import NewReference, Writer, writing
 from cliptrace.workers import batch, forks
 from cliptrace.workers.pool import OnProgress, Pool, Workers
@@ -52,6 +53,8 @@ class IndexInfo:
     segments: int
     size: int
     """Bytes on disk, everything counted."""
+    kinds: tuple[KindInfo, ...] = ()
+    """The kinds of fingerprint that the references have, and those that they lack."""
 
 
 class Index:
@@ -91,6 +94,8 @@ class Index:
     ) -> list[Outcome]:
         """Fingerprint files and folders. If some fail, BatchError is raised after the rest.
 
+        A known file gains the kinds of fingerprint that it lacks.
+
         New content under a known path is added beside the old, unless `replace` is set. It then
         takes over the tags, and the never-match ranges that still hold the same content. The
         outcome's `reason` names what it could not take over.
@@ -125,10 +130,14 @@ class Index:
                 arguments = absolute(item.path), self.path, writer.incoming, names
                 return forks.submit(self._pool, FINGERPRINT, *arguments, progress=report)
 
+            @cache
+            def unfilled() -> Any:  # asked of a worker, which has loaded the methods
+                return self._maintain("unfilled", names, urgent=True)
+
             def start(item: Input, report: OnProgress) -> Future[Any] | Outcome:
                 path = absolute(item.path)
                 known = catalog.by_stamp(path, item.stamp)
-                if known is None or not set(names) <= set(known.methods):
+                if known is None or not set(names) <= set(known.methods) or known.id in unfilled():
                     return read(item, report)
                 losses = ""
                 if replace:
@@ -139,11 +148,11 @@ class Index:
                 return Outcome(item.path, "unchanged", losses, reference=known)
 
             def commit(item: Input, new: NewReference) -> Outcome:
-                known = catalog.by_hash(new.sha256)
+                known, gained = catalog.by_hash(new.sha256), entries.unheld(catalog, new)
                 reference, losses = replacer.add(new) if replace else (writer.add(new), "")
                 if reference is None:
                     return commit(item, read(item).result())  # it was removed meanwhile
-                fresh = known is None or not set(names) <= set(known.methods)
+                fresh = gained or known is None or not set(names) <= set(known.methods)
                 status: Status = "added" if fresh else "known"
                 return Outcome(item.path, status, losses, info=new.info, reference=reference)
 
@@ -264,18 +273,23 @@ class Index:
         return merged
 
     def info(self) -> IndexInfo:
+        """What the index holds, and which references lack a kind of fingerprint."""
+        from cliptrace.store.inventory import inventory  # loads NumPy and Numba
+
         catalog = self._catalog()
         catalog.check()
+        registry.kinds(catalog.methods())  # loaded now, so that no writer waits for that
         with catalog.transaction():
             return IndexInfo(
                 str(self.path),
-                FORMAT,
+                catalog.format,
                 catalog.count("refs"),
                 catalog.hours("audio"),
                 catalog.hours("video"),
                 tuple(catalog.methods()),
                 catalog.count("segments"),
                 catalog.size(),
+                inventory(catalog, registry.kinds),
             )
 
     def _catalog(self, *, create: bool = False) -> Catalog:
@@ -288,9 +302,12 @@ class Index:
                 self._opened = catalog
             return self._opened
 
-    def _maintain(self, job: str, *args: object, progress: Progress | None = None) -> Any:
+    def _maintain(
+        self, job: str, *args: object, progress: Progress | None = None, urgent: bool = False
+    ) -> Any:
         """Run a job on the index itself. In a worker, it can be stopped at any moment."""
-        work = self._pool.submit(f"{UPKEEP}:{job}", str(self.path), *args, progress=progress)
+        name = f"{UPKEEP}:{job}"
+        work = self._pool.submit(name, str(self.path), *args, progress=progress, urgent=urgent)
         try:
             return work.result()
         except MediaError as error:

@@ -10,7 +10,7 @@ import numpy as np
 from cliptrace.core.arrays import Array, Rows
 from cliptrace.core.match import Hit, Medium, Span
 from cliptrace.core.options import Options
-from cliptrace.core.records import Reference
+from cliptrace.core.records import KindKey, Reference
 from cliptrace.matching.crowds import Effort
 from cliptrace.matching.inverted import InvertedFile
 from cliptrace.matching.proposals import Guess, Proposal
@@ -79,7 +79,10 @@ class StoredScanner(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Kind:
-    """A kind of fingerprint: timed rows, stored for every track of its medium."""
+    """A kind of fingerprint: timed rows, stored for every track of its medium.
+
+    Any change to what its rows hold needs a new `version`.
+    """
 
     name: str
     version: int
@@ -89,16 +92,21 @@ class Kind:
     rate: float
     """Frames per second."""
     extractor: Callable[[Model], Extractor]
-    parameters: Mapping[str, float | str] = field(default_factory=dict)
-    """Recorded in the index, which refuses to mix fingerprints made with different ones."""
-    shipped_model: Callable[[], Model] = dict
     settings: Mapping[str, object] = field(default_factory=dict)
-    """All the numbers that shape its rows."""
+    """All the numbers that shape its rows. An index records them, and refuses other values."""
+    shipped_model: Callable[[], Model] = dict
+    optional: bool = False
+    """Whether methods can search a reference that lacks it. Users may have deleted their media,
+    so every kind that a method gains must be optional."""
+
+    @property
+    def key(self) -> KindKey:
+        return self.name, self.version
 
 
 @dataclass(frozen=True, eq=False)
 class WordKind:
-    """An inverted file, derived from one kind of fingerprint and rebuilt when `version` changes."""
+    """An inverted file. It is derived from one kind of fingerprint, and again if it changes."""
 
     name: str
     version: int
@@ -110,7 +118,7 @@ class WordKind:
     payload_bytes: int = 0
     """0, 2, 4 or 8."""
     settings: Mapping[str, object] = field(default_factory=dict)
-    """All the numbers that shape its words."""
+    """All the numbers that shape its words. Any other change to them needs a new `version`."""
 
 
 class Fingerprint(NamedTuple):
@@ -167,6 +175,7 @@ class Detector:
     """Finds copies in one medium."""
 
     kinds: tuple[Kind, ...]
+    """The first is not optional."""
     word_kinds: tuple[WordKind, ...]
     scanner: Callable[[IndexReader, Options], Scanner]
     live: Callable[[IndexReader], LiveScanner] | None = None

@@ -6,40 +6,32 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from kit import excerpt, flip, inline_index, mux, names
+from kit import excerpt, files, fingerprint_of, flip, inline_index, mux, names
 
 from cliptrace import DamageError, Merged, StoreError, UsageError, Verification, synthetic
 from cliptrace.media.encode import write_media
-from cliptrace.methods.default.video.fingerprint import KEYPOINTS
-from cliptrace.store.catalog import FORMAT, Catalog
-from cliptrace.store.fingerprints import FingerprintFile
+from cliptrace.methods.default.video.fingerprint import KEYPOINTS, THUMBNAILS
+from cliptrace.store.catalog import Catalog
 from cliptrace.store.kinds import record, recorded_model
+from cliptrace.store.schema import FORMAT
+from cliptrace.store.snapshot import Snapshot
+from cliptrace.store.trailers import read_trailer
 
 ALL = ["film.mkv", "mute.mkv", "song.wav"]
-
-
-def fingerprint_of(index, name, kind):
-    files = index.path.glob(f"prints/*.{kind}")
-    return next(path for path in files if FingerprintFile(path).about["path"].endswith(name))
 
 
 def described(index):
     return sorted((replace(r, id=0) for r in index.references()), key=lambda r: r.sha256)
 
 
-def files(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def assert_keypoints_follow_their_thumbnails(index):
-    rows = index._catalog().query("SELECT id, ref, kind, file FROM prints")
-    tracks = {
-        i: (kind, ref, FingerprintFile(index.path / "prints" / name).about["track"])
-        for i, ref, kind, name in rows
-    }
-    keypoints = [i for i, (kind, *_) in tracks.items() if kind == "keypoints"]
-    assert keypoints
-    assert all(tracks[i - 1] == ("thumbnails", *tracks[i][1:]) for i in keypoints)
+def assert_keypoints_know_their_thumbnails(index):
+    catalog = index._catalog()
+    view, places = Snapshot(catalog, [THUMBNAILS, KEYPOINTS]), {}
+    for number, name in catalog.query("SELECT id, file FROM fingerprints"):
+        trailer = read_trailer(index.path / "prints" / name)
+        places[number] = trailer["sha256"], trailer["track"]
+    assert (keypoints := view.fingerprints(KEYPOINTS))
+    assert all(places[view.sibling(i, THUMBNAILS).id] == places[i] for i in keypoints)
 
 
 def own_model(folder):
@@ -90,7 +82,7 @@ def test_a_harmed_fingerprint_loses_one_reference_by_name(stocked, originals, ha
     assert stocked.verify() == Verification(2)
     assert [reference.tags for reference in stocked.references()] == [{"owner": "Ada"}] * 2
     assert [outcome.status for outcome in stocked.add(originals)] == ["added", *["unchanged"] * 2]
-    assert_keypoints_follow_their_thumbnails(stocked)
+    assert_keypoints_know_their_thumbnails(stocked)
 
 
 def test_swapped_fingerprint_files_are_put_right(stocked, originals):
@@ -129,7 +121,7 @@ def test_a_lost_catalog_is_rebuilt_from_the_fingerprints(stocked, originals, har
         kept = files(index.path).get(index.path / report.kept_at / "catalog.sqlite")
         assert kept == before.get(index.path / "catalog.sqlite")
         assert described(index) == expected
-        assert_keypoints_follow_their_thumbnails(index)
+        assert_keypoints_know_their_thumbnails(index)
         assert [match.media for match in index.search(originals / "film.mkv")] == ["audio+video"]
 
 
@@ -221,7 +213,7 @@ def test_a_merge_unites_what_two_indexes_know_of_one_content(stocked, fresh, ori
     assert film.paths == (str(copy), str(originals / "film.mkv"))
     assert (film.methods, film.ignored) == (("crim-audio", "default"), ((0, 1), (2, 3)))
     assert film.tags == {"owner": "Ada", "year": "1999"}
-    assert_keypoints_follow_their_thumbnails(fresh)
+    assert_keypoints_know_their_thumbnails(fresh)
     spans = [match.reference_span for match in fresh.search(originals / "mute.mkv")]
     assert spans == [pytest.approx(span, abs=0.25) for span in [(0, 2), (3, 8)]]
 
@@ -260,5 +252,5 @@ def test_several_picture_tracks_keep_their_pairs(fresh, tmp_path):
     with inline_index(tmp_path / "merged") as merged:
         merged.merge(fresh.path)
         for index in fresh, merged:
-            assert_keypoints_follow_their_thumbnails(index)
+            assert_keypoints_know_their_thumbnails(index)
         assert names(merged.search(parts)) == ["angles.mkv"] * 2

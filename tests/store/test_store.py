@@ -1,4 +1,4 @@
-"""The store with a toy kind of fingerprint, against a dictionary."""
+"""The store with toy kinds of fingerprint, against a dictionary."""
 
 import errno
 import os
@@ -6,6 +6,8 @@ import shutil
 import uuid
 from collections import Counter
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -23,8 +25,10 @@ from cliptrace.store.writer import NewFingerprint, NewReference, Writer
 
 FLIPS, REPAIR_EVERY = 400, 8
 ROW = np.dtype([("frame", "<u4"), ("key", "<u2")])
-TOY = Kind("toy", 1, "audio", ROW, 2, None)
+TOY = Kind("toy", 1, "audio", ROW, 2, None, {"size": 2})
 KEYS = WordKind("keys", 1, TOY, 8, lambda rows: Words(rows["key"], rows["frame"]))
+EXTRA = Kind("extra", 1, "audio", ROW, 2, None, optional=True)
+EXTRA_KEYS = replace(KEYS, name="extra-keys", kind=EXTRA)
 
 
 def rows_of(seed):
@@ -35,24 +39,26 @@ def rows_of(seed):
     return rows
 
 
-def add(catalog, seed, path=None, *, replace=False, invert=True):
+def add(catalog, seed, path=None, *, replace=False, invert=True, extra=False):
     """Add the content of this seed, as a job would."""
-    kinds.record(catalog, TOY)
     path, sha256 = path or f"/toys/{seed}", f"{seed:064}"
+    wanted, stored = [KEYS, EXTRA_KEYS][: 1 + extra], []
+    info = {"seconds": 1.0, "media": ("audio",), "damage": ()}
+    about = {"path": path, "sha256": sha256, "size": 1, "info": info, "methods": ["toy"]}
+    about |= {"track": 0, "tracks": 1, "kinds": [words.kind.key for words in wanted]}
     with Writer(catalog) as writer:
-        file = FingerprintWriter(writer.incoming / f"{uuid.uuid4().hex}.toy", TOY)
-        for block in np.array_split(rows_of(seed), 7):
-            file.write(block)
-        info = {"seconds": 1.0, "media": ("audio",), "damage": ()}
-        about = {"path": path, "sha256": sha256, "size": 1, "info": info, "methods": ["toy"]}
-        digest = kinds.definition_of(catalog, "toy").digest()
-        chunks = file.finish()
-        chunks.write_trailer({**about, "track": 0, "tracks": 1, "recipe": digest})
-        stored = NewFingerprint("toy", 1, chunks.frames, chunks.path)
-        new = NewReference(path, "", sha256, 1, ("toy",), MediaInfo(**info), (stored,))
+        for kind in (words.kind for words in wanted):
+            kinds.record(catalog, kind)
+            file = FingerprintWriter(writer.incoming / f"{uuid.uuid4().hex}.{kind.name}", kind)
+            for block in np.array_split(rows_of(seed), 7):
+                file.write(block)
+            chunks = file.finish()
+            chunks.write_trailer(about | kinds.definition_of(catalog, kind.key).trailer())
+            stored.append(NewFingerprint(*kind.key, chunks.frames, chunks.path))
+        new = NewReference(path, "", sha256, 1, ("toy",), MediaInfo(**info), tuple(stored))
         writer.add(new, replace=replace)
-        if invert:
-            compaction.update(writer, KEYS)
+        for words in wanted if invert else ():
+            compaction.update(writer, words)
 
 
 def remove(catalog, seed, *, invert=True):
@@ -63,31 +69,41 @@ def remove(catalog, seed, *, invert=True):
             compaction.update(writer, KEYS)
 
 
-def held(folder):
-    """The seeds in an index, after checking that it finds exactly their words."""
+def held(folder, word_kind=KEYS):
+    """The seeds that have a kind, after checking that the index finds exactly their words."""
     with closing(Catalog(folder)) as catalog:
-        view = Snapshot(catalog, [TOY], [KEYS])
+        view = Snapshot(catalog, [word_kind.kind], [word_kind])
         seeds = {reference.id: int(reference.sha256) for reference in catalog.references()}
-        index = view.inverted(KEYS)
+        owners = {i: seeds[f.reference] for i, f in view.fingerprints(word_kind.kind).items()}
+        index = view.inverted(word_kind)
         found = index.lookup(np.arange(256), 1 << 40)
         ids, frames = (column.tolist() for column in index.locate(found.positions))
         words = Counter(
-            (seeds[view.fingerprints(TOY)[i].reference], frame, key)
+            (owners[i], frame, key)
             for i, frame, key in zip(ids, frames, found.probes.tolist(), strict=True)
             if i >= 0
         )
-    assert words == Counter((s, *row) for s in seeds.values() for row in rows_of(s).tolist())
-    return set(seeds.values())
+    assert words == Counter((s, *row) for s in owners.values() for row in rows_of(s).tolist())
+    assert word_kind.kind.optional or sorted(owners.values()) == sorted(seeds.values())
+    return set(owners.values())
 
 
-def verify(folder, run=verification.verify):
-    return run(folder, lambda names: [TOY] if names else [], lambda _: None)
+def both(folder):
+    return held(folder), held(folder, EXTRA_KEYS)
+
+
+def kinds_of(names, known=(TOY, EXTRA)):
+    return known if "toy" in names else ()
+
+
+def verify(folder, run=verification.verify, known=(TOY, EXTRA)):
+    return run(folder, partial(kinds_of, known=known), lambda _: None)
 
 
 def litter(folder):
     """The files that the catalog does not name."""
     with closing(Catalog(folder)) as catalog:
-        sql = "SELECT file FROM prints UNION SELECT file FROM segments"
+        sql = "SELECT file FROM fingerprints UNION SELECT file FROM segments"
         named = {name for (name,) in catalog.query(sql)}
     return [path for path in folder.glob("*/*") if path.name not in named]
 
@@ -102,16 +118,18 @@ def catalog(tmp_path):
 def test_any_history_leaves_exactly_the_live_words(catalog, monkeypatch, seed):
     monkeypatch.setattr(snapshot, "WORDS_SPAN_S", 30)
     monkeypatch.setattr(compaction, "BATCH_HOURS", 0.05)
-    rng, model = np.random.default_rng(seed), set()
+    rng, model, extras = np.random.default_rng(seed), set(), set()
     for _ in range(30):
         content, invert = int(rng.integers(12)), rng.random() < 0.6
         if rng.random() < 0.6:
-            add(catalog, content, invert=invert)
+            add(catalog, content, invert=invert, extra=(extra := bool(rng.random() < 0.3)))
             model.add(content)
+            extras.update([content] * extra)
         else:
             remove(catalog, content, invert=invert)
             model.discard(content)
-        assert held(catalog.folder) == model
+            extras.discard(content)
+        assert both(catalog.folder) == (model, extras)
     assert (verify(catalog.folder).problems, litter(catalog.folder)) == ((), [])
 
 
@@ -127,20 +145,40 @@ def test_segments_stay_few_and_removed_words_are_purged(catalog):
         assert stored <= 1.4 * sum(live.frames for live in view.fingerprints(TOY).values())
 
 
-def test_a_new_version_of_a_lexicon_is_derived_from_the_fingerprints(catalog):
+@pytest.mark.parametrize("change", [{"version": 2}, {"settings": {"step": 2}}])
+def test_other_words_are_derived_from_the_fingerprints(catalog, change):
     add(catalog, 0)
-    halved = WordKind("keys", 2, TOY, 8, lambda rows: Words(rows["key"] // 2, rows["frame"]))
-    with Writer(catalog) as writer:
-        compaction.update(writer, halved)
-    found = Snapshot(catalog, [TOY], [halved]).inverted(halved).lookup(np.arange(256), 1 << 40)
-    assert found.probes.tolist() == sorted(rows_of(0)["key"] // 2)
-    assert catalog.query("SELECT version FROM segments") == [(2,)]
+    (old,) = catalog.query("SELECT file FROM segments")
+    halved = replace(KEYS, words=lambda rows: Words(rows["key"] // 2, rows["frame"]), **change)
+    for pending in 1, 0:  # by the search itself, and then once and for all by a writer
+        view = Snapshot(catalog, [TOY], [halved])
+        found = view.inverted(halved).lookup(np.arange(256), 1 << 40)
+        assert found.probes.tolist() == sorted(rows_of(0)["key"] // 2)
+        assert len(view.pending(halved)) == pending
+        with Writer(catalog) as writer:
+            compaction.update(writer, halved)
+    (new,) = catalog.query("SELECT file FROM segments")
+    assert new != old
 
 
-def test_fingerprints_made_with_other_parameters_are_refused(catalog):
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        ({"settings": {"size": 3}}, "size = 2 rather than 3"),
+        ({"rate": 4}, "rate = 2 rather than 4"),
+        ({"dtype": np.dtype([("frame", "<u4"), ("key", "<i2")])}, "row = "),
+    ],
+)
+def test_fingerprints_made_with_other_settings_are_refused(catalog, change, told):
     add(catalog, 0)
-    with pytest.raises(StoreError, match="toy fingerprints of version 1"):
-        Snapshot(catalog, [Kind("toy", 1, "audio", ROW, 2, None, {"size": 3})])
+    with pytest.raises(StoreError, match=f"toy fingerprints of version 1 were made with {told}"):
+        Snapshot(catalog, [replace(TOY, **change)])
+
+
+def test_a_number_that_gains_a_name_is_no_other_setting(catalog):
+    add(catalog, 0)
+    named = replace(TOY, settings={"size": 2, "depth": 5})
+    assert Snapshot(catalog, [named]).rows(named, 1).tolist() == rows_of(0).tolist()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -188,14 +226,19 @@ def test_a_second_writer_leaves_the_files_of_a_live_one(catalog):
         assert (first.incoming / "draft").exists()
 
 
-# Each change to an index that holds 0 and 5, and what it holds afterwards.
+START = {0, 5}, {5}
+"""The seeds that `before` holds, and those of them that have the extra kind."""
+# Each change to that index, and what it holds afterwards.
 CHANGES = {
-    "add and merge segments": (lambda catalog: add(catalog, 4), {0, 4, 5}),
-    "remove and purge": (lambda catalog: remove(catalog, 0), {5}),
-    "replace": (lambda catalog: add(catalog, 4, "/toys/0", replace=True), {4, 5}),
+    "add and merge segments": (lambda catalog: add(catalog, 4), ({0, 4, 5}, {5})),
+    "fill in a kind": (lambda catalog: add(catalog, 0, extra=True), ({0, 5}, {0, 5})),
+    "remove and purge": (lambda catalog: remove(catalog, 5), ({0}, set())),
+    "replace": (lambda catalog: add(catalog, 4, "/toys/5", replace=True), ({0, 4}, set())),
     "merge": (
-        lambda catalog: merging.merge(catalog.folder, [catalog.folder.parent / "other"], bool),
-        {0, 3, 5},
+        lambda catalog: merging.merge(
+            catalog.folder, [catalog.folder.parent / "other"], kinds_of, bool
+        ),
+        ({0, 3, 5}, {3, 5}),
     ),
 }
 
@@ -203,9 +246,9 @@ CHANGES = {
 @pytest.fixture
 def before(catalog):
     add(catalog, 0)
-    add(catalog, 5)
+    add(catalog, 5, extra=True)
     with closing(Catalog(catalog.folder.parent / "other", create=True)) as other:
-        add(other, 3)
+        add(other, 3, extra=True)
     return catalog.folder
 
 
@@ -248,11 +291,11 @@ def crash_images(monkeypatch, folder, work):
 
 
 def assert_carries_on(folder, change, after):
-    assert held(folder) in ({0, 5}, after)
+    assert both(folder) in (START, after)
     assert verify(folder).problems == ()
     with closing(Catalog(folder)) as catalog:
         change(catalog)
-    assert (held(folder), litter(folder)) == (after, [])
+    assert (both(folder), litter(folder)) == (after, [])
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -282,11 +325,13 @@ def test_a_full_disk_from_each_step_on(monkeypatch, before, name):
     assert room > 8
 
 
-def test_a_kill_at_each_step_of_a_repair(monkeypatch, before):
+@pytest.mark.parametrize("known", [(TOY, EXTRA), (TOY,)], ids=["known", "unknown"])
+def test_a_kill_at_each_step_of_a_repair(monkeypatch, before, known):
     flip(before / "catalog.sqlite", 0)
-    for image in crash_images(monkeypatch, before, lambda: verify(before, verification.repair)):
-        assert verify(image, verification.repair).lost == ()
-        assert held(image) == {0, 5}
+    repair = partial(verify, run=verification.repair, known=known)
+    for image in crash_images(monkeypatch, before, lambda: repair(before)):
+        assert repair(image).lost == ()
+        assert both(image) == START
 
 
 def test_a_merge_follows_a_replacement_made_while_it_copies(catalog, before):
@@ -296,14 +341,14 @@ def test_a_merge_follows_a_replacement_made_while_it_copies(catalog, before):
         while pending:
             add(catalog, pending.pop(), "/toys/5", replace=True)
 
-    merging.merge(before.with_name("backup"), [before], meddle)
+    merging.merge(before.with_name("backup"), [before], kinds_of, meddle)
     assert held(before.with_name("backup")) == {0, 7}
 
 
 def test_no_flip_in_the_catalog_goes_unnoticed_or_costs_a_fingerprint(catalog, before):
     def contents(folder):
         with closing(Catalog(folder)) as opened:
-            return held(folder), opened.references()
+            return both(folder), opened.references()
 
     sound, expected = (before / "catalog.sqlite").read_bytes(), contents(before)
     used = np.flatnonzero(np.frombuffer(sound, np.uint8))
@@ -321,5 +366,5 @@ def test_no_flip_in_the_catalog_goes_unnoticed_or_costs_a_fingerprint(catalog, b
             if trial % REPAIR_EVERY == 0:
                 copy = shutil.copytree(before, before.with_name(f"flip{at}"))
                 assert verify(copy, verification.repair).problems
-                assert held(copy) == {0, 5}
+                assert both(copy) == START
     assert noticed > FLIPS / 2

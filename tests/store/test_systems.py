@@ -4,16 +4,13 @@ import errno
 import fcntl
 import io
 import os
-import resource
-import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
-from kit import InlinePool, excerpt, flip, names, wait_until
+from kit import InlinePool, excerpt, files_limited_to, flip, names, wait_until
 
 from cliptrace import DamageError, StoreError
 from cliptrace.files import durable
@@ -168,18 +165,6 @@ def test_a_full_disk_names_the_file(stocked, fresh, originals, monkeypatch, work
     with pytest.raises(StoreError) as caught:
         works[work]()
     assert str(caught.value) == f"cannot write to {failed[-1]}: No space left on device"
-
-
-@contextmanager
-def files_limited_to(size):
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.getsignal(signal.SIGXFSZ)
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
 
 
 def test_a_catalog_that_cannot_grow_is_named(stocked):

@@ -19,7 +19,8 @@ def verify(
 ) -> None:
     """Check every part of an index, and name the references that damage has cost.
 
-    Exits with 1 if there is damage or, with --repair, if references were lost.
+    Exits with 1 if there is a problem or, with --repair, if references were lost or cannot be
+    searched.
 
     \b
     Examples:
@@ -35,6 +36,8 @@ def verify(
     references = counted(report.references, "reference")
     if not report.problems:
         console.say(f"The index is sound, with {references}.")
+    elif report.problems == report.unsearchable:
+        console.say(f"The index is undamaged, with {references}, but cannot be searched in full.")
     elif not repair:
         console.say(f"The index is damaged. `--repair` would keep {references}.")
     else:
@@ -45,7 +48,7 @@ def verify(
             console.say("Recovered references have their first path only, and no tags or ranges.")
         if report.kept_at:
             console.say(f"The old catalog and any unusable files are in {report.kept_at}.")
-    raise typer.Exit(int(bool(report.lost if repair else report.problems)))
+    raise typer.Exit(int(bool((report.lost or report.unsearchable) if repair else report.problems)))
 
 
 def merge(
@@ -63,6 +66,6 @@ def merge(
     """
     with Index(index) as library, console.progress_bar("Merging") as progress:
         merged = library.merge(sources, progress=progress)
-    for conflict in merged.conflicts:
-        console.complain("warning", conflict)
+    for warning in *merged.conflicts, *merged.missing:
+        console.complain("warning", warning)
     console.say(f"References: {merged.added} added, {merged.known} known.")

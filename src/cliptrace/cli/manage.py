@@ -24,6 +24,7 @@ from cliptrace.core.records import Outcome
 from cliptrace.files.formats import REFERENCE_COLUMNS, clock, counted, reference_record, write_csv
 from cliptrace.index import Index
 from cliptrace.methods import METHODS
+from cliptrace.store.reports import KindInfo
 
 
 def add(
@@ -145,7 +146,7 @@ def remove(
 
 
 def info(index: IndexOption, format_: FormatOption = Format.table) -> None:
-    """Show what an index holds and how large it is.
+    """Show what an index holds, how large it is, and which fingerprints are missing.
 
     \b
     Example:
@@ -165,7 +166,15 @@ def info(index: IndexOption, format_: FormatOption = Format.table) -> None:
             ("Sound", clock(summary.audio_hours * 3600)),
             ("Picture", clock(summary.video_hours * 3600)),
             ("Methods", ", ".join(summary.methods)),
+            *(("Fingerprints", _kind(kind)) for kind in summary.kinds),
+            *(("Missing", kind.shortfall) for kind in summary.kinds if kind.missing),
+            *(("Unusable", kind.mismatch) for kind in summary.kinds if kind.mismatch),
             ("Segments", str(summary.segments)),
             ("Size", f"{summary.size / 1e6:.1f} MB"),
         ]
         console.write_table(("Index", summary.path), rows, sys.stdout)
+
+
+def _kind(kind: KindInfo) -> str:
+    notes = ", optional" * kind.optional + ", not used by this release" * (not kind.methods)
+    return f"{kind.name}, version {kind.version}{notes}: {counted(kind.references, 'reference')}"

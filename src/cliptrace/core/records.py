@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple, TypeAlias
 from cliptrace.core.match import Match, Medium, Span
 
 Status: TypeAlias = Literal["added", "known", "unchanged", "searched", "skipped", "failed"]
+KindKey: TypeAlias = tuple[str, int]
+"""The name and version of a kind of fingerprint."""
 INCOMPLETE = "incomplete: more references share some of it than the method can list"
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cliptrace import methods
-from cliptrace.core.errors import MediaError
+from cliptrace.core.errors import MediaError, StoreError
 from cliptrace.core.match import Medium
 from cliptrace.core.pulse import PULSE
 from cliptrace.core.records import MediaInfo
@@ -71,9 +71,11 @@ def fingerprint(
         new = NewReference(path, stamp_of(status, path), content_hash(path), status.st_size, names)
     except OSError as error:
         raise MediaError(path, error.strerror or "cannot be read") from error
-    if known := catalog.by_hash(new.sha256):
-        new, held = replace(new, relies_on=known.methods), methods.kinds(known.methods)
-        kinds = [kind for kind in kinds if kind not in held and kind.medium in known.media]
+    with catalog.transaction():
+        known, held = catalog.by_hash(new.sha256), catalog.kinds_held(new.sha256)
+    if known:
+        new = replace(new, relies_on=held)
+        kinds = [kind for kind in kinds if kind.key not in held and kind.medium in known.media]
         if not kinds:
             return new
     for kind in kinds:
@@ -128,7 +130,9 @@ def assemble(path: str, order: Order, parts: Sequence[Extracted]) -> NewReferenc
     info, new = _completed(path, info, order.media, tracks), order.new
     if _changed(path, order.status):
         raise MediaError(path, "it changed while it was being read")
+    made = {(chunks.kind, chunks.version) for chunks in parts[0].chunks.values()}
     about = {"path": path, "sha256": new.sha256, "size": new.size, "info": asdict(info)}
+    about |= {"methods": new.methods, "kinds": sorted(made | set(new.relies_on))}
     fingerprints = []
     with writing(order.folder):
         for (track, name), chunks in parts[0].chunks.items():
@@ -136,10 +140,11 @@ def assemble(path: str, order: Order, parts: Sequence[Extracted]) -> NewReferenc
                 each = [part.chunks[track, name] for part in parts]
                 chunks = Chunks.join(each, _new_file(order.incoming, name))
             count = sum(other.medium == track.medium for other in tracks)
-            place = {"methods": new.methods, "track": track.number, "tracks": count}
-            definition = definition_of(catalog_of(order.folder), name)
-            chunks.write_trailer({**about, **place, "recipe": definition and definition.digest()})
-            fingerprints.append(NewFingerprint(name, chunks.version, chunks.frames, chunks.path))
+            key, place = (name, chunks.version), {"track": track.number, "tracks": count}
+            if (definition := definition_of(catalog_of(order.folder), key)) is None:
+                raise StoreError(f"the index at {order.folder} was replaced; try again")
+            chunks.write_trailer({**about, **place, **definition.trailer()})
+            fingerprints.append(NewFingerprint(*key, chunks.frames, chunks.path, track.number))
     return replace(new, info=info, fingerprints=tuple(fingerprints))
 
 

@@ -19,8 +19,9 @@ from cliptrace.jobs import views
 from cliptrace.matching.inverted import InvertedFile, Postings, Request
 from cliptrace.matching.segment import Segment
 from cliptrace.protocol import WordKind
-from cliptrace.store.catalog import SEGMENTS, Catalog
+from cliptrace.store.catalog import Catalog
 from cliptrace.store.recent import Recent
+from cliptrace.store.schema import SEGMENTS
 from cliptrace.store.segments import open_segment
 from cliptrace.store.snapshot import Snapshot
 from cliptrace.workers import identity

@@ -18,12 +18,18 @@ WORDS: dict[Medium, str] = {"audio": "sound", "video": "picture"}
 class Pipeline:
     """A method on an index. A source feeds the scanners of `detectors`, and brings their hits."""
 
+    tells_incomplete = False
+    """Whether the source passes `incomplete` on to the user."""
+
     def __init__(self, folder: Path, options: Options) -> None:
         self.options, self.method = options, methods.load(options.method)
         self._folder = folder
         self._wanted = [d for d in self.method.detectors if options.media in (None, d.medium)]
         if not self._wanted:
             raise UsageError(f"method {options.method} does not search {options.media}")
+        self.incomplete = ""
+        """Why some references cannot be searched, if so."""
+        self._unseen: set[tuple[int, Medium]] = set()
         self.refresh()
         self._check_fingerprints()
 
@@ -45,6 +51,8 @@ class Pipeline:
         if not (wanted := [m for m in media if any(d.medium == m for d in self._wanted)]):
             cause = f"it has no {WORDS[self._wanted[0].medium]}"
         elif self.index.hours() and not any(d.medium in wanted for d in self.detectors):
+            if any(medium in wanted for _, medium in self._unseen):
+                raise IncomparableError(path, self.incomplete)
             cause = f"no reference has {' or '.join(WORDS[medium] for medium in wanted)}"
         else:
             return
@@ -76,7 +84,7 @@ class Pipeline:
                 hit.media,
                 hit.edits,
                 differs=next(
-                    (m for m in reference.media if m in searched and m not in hit.media), None
+                    (m for m in self._seen(reference) if m in searched and m not in hit.media), None
                 ),
                 weak=hit.score < threshold,
                 reference_hash=reference.sha256,
@@ -87,14 +95,24 @@ class Pipeline:
             if (reference := references.get(hit.reference))
         ]
 
+    def _seen(self, reference: Reference) -> list[Medium]:
+        return [medium for medium in reference.media if (reference.id, medium) not in self._unseen]
+
     def _check_fingerprints(self) -> None:
-        """Refuse if some references would be unseen."""
+        """Refuse if some references would be unseen, unless `incomplete` can say so."""
         index, method = self.index, self.options.method
-        for kind in (kind for detector in self._wanted for kind in detector.kinds):
-            if lacking := index.lacking(kind, methods.storing(kind, index.methods)):
-                raise UsageError(
-                    f"{len(lacking)} of the references, such as "
-                    f"{index.catalog.references(lacking[:1])[0].path}, lack the fingerprints of "
-                    f"method {method}; add them with `cliptrace add PATH... "
-                    f"--index {self._folder} --method {method}`"
-                )
+        for kind in (k for detector in self._wanted for k in detector.kinds if not k.optional):
+            if not (lacking := index.lacking(kind)):
+                continue
+            cause = (
+                f"{len(lacking)} of the references, such as "
+                f"{index.catalog.references(lacking[:1])[0].path}, lack the fingerprints of "
+                f"method {method}; add them with `cliptrace add PATH... "
+                f"--index {self._folder} --method {method}`"
+            )
+            # These were added with the method, by a release that stored other fingerprints.
+            outdated = index.lacking(kind, methods.storing(kind, index.methods))
+            if len(outdated) < len(lacking) or not self.tells_incomplete:
+                raise UsageError(cause)
+            self.incomplete = cause
+            self._unseen.update((reference, kind.medium) for reference in lacking)

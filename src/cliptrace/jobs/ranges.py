@@ -15,7 +15,7 @@ from cliptrace import methods
 from cliptrace.core.arrays import Rows
 from cliptrace.core.errors import DamageError
 from cliptrace.core.match import Medium, Span
-from cliptrace.core.records import Reference
+from cliptrace.core.records import KindKey, Reference
 from cliptrace.jobs.views import catalog_of, retrying
 from cliptrace.methods.default.audio.fingerprint import PEAKS
 from cliptrace.methods.default.audio.settings import PICKING
@@ -64,7 +64,7 @@ def unmoved(
         # A damaged or vanished fingerprint confirms nothing, and must not block its replacement.
         with suppress(DamageError, FileNotFoundError):
             before, after = _tracks(versions[old.sha256].fingerprints), _tracks(fingerprints)
-            shared = [k for k in methods.kinds(old.methods) if k.name in before.keys() & after]
+            shared = [k for k in methods.kinds(old.methods) if k.key in before.keys() & after]
             kinds = [_best(shared, medium) for medium in info.media]
             end_s = max(old.seconds, info.seconds)
             for span in old.ignored:
@@ -72,8 +72,8 @@ def unmoved(
                 if all(
                     kind
                     and all(
-                        any(_same(kind, was, now, inside) for was in before[kind.name])
-                        for now in after[kind.name]
+                        any(_same(kind, was, now, inside) for was in before[kind.key])
+                        for now in after[kind.key]
                     )
                     for kind in kinds
                 ):
@@ -86,10 +86,10 @@ def _best(kinds: Sequence[Kind], medium: Medium) -> Kind | None:
     return max(fitting, key=lambda kind: kind in _COMPARISONS, default=None)
 
 
-def _tracks(fingerprints: Iterable[NewFingerprint]) -> dict[str, list[FingerprintFile]]:
+def _tracks(fingerprints: Iterable[NewFingerprint]) -> dict[KindKey, list[FingerprintFile]]:
     files = defaultdict(list)
     for stored in fingerprints:
-        files[stored.kind].append(FingerprintFile(stored.path))
+        files[stored.key].append(FingerprintFile(stored.path))
     return files
 
 

@@ -62,6 +62,8 @@ def conclude(
 class _Scan(Pipeline):
     """The pipeline with a file as its source."""
 
+    tells_incomplete = True
+
     def __init__(self, folder: Path, options: Options) -> None:
         self.began = time.perf_counter()
         super().__init__(folder, options)
@@ -93,6 +95,7 @@ class _Scan(Pipeline):
         matches = tuple(self.matches(name, hits, {track.medium for track in self.scanners}))
         seconds = time.perf_counter() - self.began
         incomplete = INCOMPLETE * any(scanner.capped for scanner in scanners)
+        incomplete = f"incomplete: {self.incomplete}" if self.incomplete else incomplete
         return Outcome(
             name, "searched", info=info, matches=matches, seconds=seconds, incomplete=incomplete
         )

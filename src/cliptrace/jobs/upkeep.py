@@ -6,7 +6,8 @@ from pathlib import Path
 from cliptrace import methods
 from cliptrace.core.pulse import PULSE
 from cliptrace.jobs.views import catalog_of, forget, retrying
-from cliptrace.store import compaction, merging, verification
+from cliptrace.store import compaction, kinds, merging, verification
+from cliptrace.store.inventory import lacking
 from cliptrace.store.reports import Merged, Verification
 from cliptrace.store.writer import Writer
 
@@ -21,7 +22,15 @@ def update_segments(folder: str) -> None:
             word_kinds = methods.word_kinds(catalog.methods())
             writer.drop_segments(keep=[word_kind.name for word_kind in word_kinds])
         for word_kind in word_kinds:
-            compaction.update(writer, word_kind)
+            if kinds.usable(catalog, word_kind.kind):  # else `search` and `verify` say why not
+                compaction.update(writer, word_kind)
+
+
+@retrying
+def unfilled(folder: str, names: Sequence[str]) -> set[int]:
+    """The references that lack any kind of fingerprint that these methods store."""
+    catalog = catalog_of(Path(folder))
+    return {reference for kind in methods.kinds(names) for reference in lacking(catalog, kind)}
 
 
 @retrying
@@ -34,7 +43,7 @@ def verify(folder: str, repair: bool) -> Verification:
 
 @retrying
 def merge(folder: str, sources: Sequence[Path]) -> Merged:
-    return merging.merge(Path(folder), sources, _report)
+    return merging.merge(Path(folder), sources, methods.kinds, _report)
 
 
 def _report(share: float) -> None:

@@ -58,16 +58,21 @@ def load(name: str) -> "Method":
     return method
 
 
+def known(names: Iterable[str]) -> list[str]:
+    """Without the methods of other releases, which an index may name."""
+    return [name for name in names if name in METHODS]
+
+
 def kinds(names: Iterable[str]) -> "list[Kind]":
     """The fingerprints that these methods store."""
-    return list(dict.fromkeys(kind for name in names for kind in load(name).kinds))
+    return list(dict.fromkeys(kind for name in known(names) for kind in load(name).kinds))
 
 
 def storing(kind: "Kind", names: Iterable[str]) -> tuple[str, ...]:
     """Those of these methods that store a kind."""
-    return tuple(name for name in names if kind in load(name).kinds)
+    return tuple(name for name in known(names) if kind in load(name).kinds)
 
 
 def word_kinds(names: Iterable[str]) -> "list[WordKind]":
     """The inverted files that these methods search."""
-    return list(dict.fromkeys(word_kind for name in names for word_kind in load(name).word_kinds))
+    return list(dict.fromkeys(words for name in known(names) for words in load(name).word_kinds))

@@ -13,16 +13,22 @@ from typing import Any, Literal
 
 from cliptrace.core.errors import DamageError, StoreError, UsageError
 from cliptrace.core.match import Span
-from cliptrace.core.records import Reference
+from cliptrace.core.records import KindKey, Reference
 from cliptrace.files.durable import DURABLE, StaleError, sync_commit, sync_folder, writing
-from cliptrace.files.heads import CATALOG
-from cliptrace.store import checksums
+from cliptrace.store import checksums, format1, schema
 from cliptrace.store.connection import Connection
+from cliptrace.store.schema import (
+    APPLICATION_ID,
+    FINGERPRINTS,
+    FORMAT,
+    INCOMING,
+    LOCK,
+    NAME,
+    SEGMENTS,
+)
 
-FORMAT = 1
-APPLICATION_ID = 0x436C5472
-NAME = CATALOG
-FINGERPRINTS, SEGMENTS, INCOMING, ASIDE, LOCK = "prints", "segments", "incoming", "damaged", "lock"
+__all__ = ["NAME", "Catalog"]
+
 BUSY_S = 60
 # The failures that say nothing about the catalog's content.
 _CIRCUMSTANCES = {
@@ -30,31 +36,6 @@ _CIRCUMSTANCES = {
     for name in ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM")
 }
 _UNWRITTEN = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_FSYNC}
-
-SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS refs (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, sha256 TEXT NOT NULL UNIQUE, size INTEGER NOT NULL,
-    seconds REAL NOT NULL, media TEXT NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
-    damage TEXT NOT NULL, tags TEXT NOT NULL DEFAULT '{{}}', ignored TEXT NOT NULL DEFAULT '[]');
-CREATE TABLE IF NOT EXISTS paths (
-    path BLOB NOT NULL, ref INTEGER NOT NULL REFERENCES refs ON DELETE CASCADE,
-    stamp TEXT NOT NULL, UNIQUE (path, ref));
-CREATE TABLE IF NOT EXISTS ref_methods (
-    ref INTEGER NOT NULL REFERENCES refs ON DELETE CASCADE, method TEXT NOT NULL,
-    PRIMARY KEY (ref, method)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS kinds (
-    name TEXT PRIMARY KEY, version INTEGER NOT NULL, parameters TEXT NOT NULL, model BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS prints (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, ref INTEGER NOT NULL REFERENCES refs ON DELETE CASCADE,
-    kind TEXT NOT NULL, version INTEGER NOT NULL, ticks INTEGER NOT NULL, file TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS segments (
-    file TEXT PRIMARY KEY, lexicon TEXT NOT NULL, version INTEGER NOT NULL,
-    last_print INTEGER NOT NULL);
-CREATE INDEX IF NOT EXISTS paths_of_ref ON paths (ref);
-CREATE INDEX IF NOT EXISTS prints_of_ref ON prints (ref);
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-"""
 
 
 class Catalog:
@@ -67,7 +48,9 @@ class Catalog:
         path = folder / NAME
         self._connection = Connection(partial(_connect, path))
         self._lock = self._connection.lock
-        self._checksummed = 0
+        self._prepared = 0
+        self.format = FORMAT
+        """That of the file when it was last read. An older one is migrated by the first write."""
         if not os.path.exists(path):  # noqa: PTH110 - never raises
             self._expect_new(create)
         if create and not folder.is_dir():
@@ -78,9 +61,9 @@ class Catalog:
         try:
             with self._lock, self._translating():
                 db = self._connection.db
-                self._file, self._checksummed = path.stat(), self._connection.number
-                self._check_format()
-                checksums.maintain(db)
+                self._file, self._prepared = path.stat(), self._connection.number
+                self._create_if_blank(db)
+                self._prepare(db)
         except BaseException:
             self.close()
             raise
@@ -93,11 +76,11 @@ class Catalog:
     @property
     def _db(self) -> sqlite3.Connection:
         db = self._connection.db
-        if self._checksummed != self._connection.number:  # the first use after a fork
+        if self._prepared != self._connection.number:  # the first use after a fork or a migration
             if self.replaced:
                 raise StaleError(f"the index at {self.folder} was replaced; try again")
-            checksums.maintain(db)
-            self._checksummed = self._connection.number
+            self._prepare(db)
+            self._prepared = self._connection.number
         return db
 
     @property
@@ -119,17 +102,20 @@ class Catalog:
                 if not self.intact(table):
                     raise self._damaged(f"the checksum of its {table} is wrong")
             # With a counter set back, new fingerprints would pass for ones that a segment covers.
-            counter = "SELECT total(seq) FROM sqlite_sequence WHERE name = 'prints'"
-            if self.query(f"SELECT 1 FROM segments WHERE last_print > ({counter})"):
+            counter = "SELECT total(seq) FROM sqlite_sequence WHERE name = ?"
+            sql = f"SELECT 1 FROM segments WHERE last_fingerprint > ({counter})"
+            if self.query(sql, self._stored_name("fingerprints")):
                 raise self._damaged("its counter of fingerprints is wrong")
             self._checked = version
 
     def intact(self, table: str) -> bool:
         with self.transaction():
-            return checksums.intact(self._db, table)
+            return checksums.intact(self._db, self._stored_name(table))
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        with self._lock, self._translating():
+        # Only a transaction notices that another process has migrated the catalog.
+        guard = self._translating if self.format == FORMAT else self.transaction
+        with self._lock, guard():
             return self._db.execute(sql, parameters).fetchall()
 
     @contextmanager
@@ -139,11 +125,18 @@ class Catalog:
             if self._db.in_transaction:
                 yield
                 return
+            while not self._begin(write):
+                self._connection.close()
             with self._db:
-                self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield
             if write:
                 sync_commit(self.folder / NAME)
+
+    def migrate(self) -> None:
+        """Bring a catalog of an older format to the present one, wholly or not at all."""
+        if self.format != FORMAT:
+            with self.transaction(write=True):
+                pass
 
     def generation(self) -> tuple[int, int, int]:
         """Changes whenever anyone commits."""
@@ -197,8 +190,13 @@ class Catalog:
             rows = self.query("SELECT ref FROM paths WHERE path = ?", os.fsencode(path))
             return self.references([ref for (ref,) in rows])
 
+    def kinds_held(self, sha256: str) -> set[KindKey]:
+        """The kinds of fingerprint that the index has of this content."""
+        sql = "SELECT kind, version FROM fingerprints JOIN refs ON ref = refs.id WHERE sha256 = ?"
+        return set(self.query(sql, sha256))
+
     def names_fingerprint(self, file: str) -> bool:
-        return bool(self.query("SELECT 1 FROM prints WHERE file = ?", file))
+        return bool(self.query("SELECT 1 FROM fingerprints WHERE file = ?", file))
 
     def methods(self) -> list[str]:
         return [name for (name,) in self.query("SELECT DISTINCT method FROM ref_methods")]
@@ -236,24 +234,52 @@ class Catalog:
         if names or self.folder.is_file():
             raise UsageError(f"{self.folder} is neither an index nor an empty folder")
 
-    def _check_format(self) -> None:
-        with self.transaction():
-            application = self.query("PRAGMA application_id")[0][0]
-            version = self.query("PRAGMA user_version")[0][0]
-            empty = not self.query("SELECT 1 FROM sqlite_schema")
-            blank = empty and not (self.folder / FINGERPRINTS).exists()
-        if blank:
-            with self.transaction(write=True):
-                for statement in SCHEMA.split(";"):
-                    self.query(statement)
-                checksums.create(self._db)
-        elif application != APPLICATION_ID or version < 1:
+    def _create_if_blank(self, db: sqlite3.Connection) -> None:
+        def blank() -> bool:
+            return not db.execute("SELECT 1 FROM sqlite_schema").fetchall()
+
+        if blank() and not (self.folder / FINGERPRINTS).exists():
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                if blank():
+                    schema.create(db)
+            sync_commit(self.folder / NAME)
+
+    def _prepare(self, db: sqlite3.Connection) -> None:
+        """Fit a new connection to the catalog's format."""
+        self.format = _pragma(db, "user_version")
+        if _pragma(db, "application_id") != APPLICATION_ID or self.format < 1:
             raise self._damaged("it is not a cliptrace catalog")
-        elif version > FORMAT:
+        if self.format > FORMAT:
             raise StoreError(
-                f"the index at {self.folder} has format {version}, and this cliptrace reads "
+                f"the index at {self.folder} has format {self.format}, and this cliptrace reads "
                 f"up to format {FORMAT}; upgrade cliptrace"
             )
+        if self.format == 1:
+            format1.present(db)
+        else:
+            checksums.maintain(db)
+
+    def _begin(self, write: bool) -> bool:
+        """False if the format has changed, by another's migration or by this one's."""
+        db = self._db
+        try:
+            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            if _pragma(db, "user_version") != self.format:
+                return False
+            if not write or self.format == FORMAT:
+                return True
+            self.check()  # new checksums must not cover up old damage
+            format1.migrate(db, self.folder)
+            db.commit()
+        except BaseException:
+            db.rollback()
+            raise
+        sync_commit(self.folder / NAME)
+        return False
+
+    def _stored_name(self, table: str) -> str:
+        return format1.TABLES.get(table, table) if self.format == 1 else table
 
     def _damaged(self, cause: str) -> DamageError:
         return DamageError(self.folder / NAME, f"is damaged ({cause})")
@@ -276,6 +302,10 @@ class Catalog:
                 kind = StaleError if code & 0xFF == sqlite3.SQLITE_IOERR else StoreError
                 raise kind(f"cannot use {path}: {error}") from error
             raise self._damaged(str(error)) from error
+
+
+def _pragma(db: sqlite3.Connection, name: str) -> int:
+    return int(db.execute(f"PRAGMA {name}").fetchall()[0][0])
 
 
 def _connect(path: Path) -> sqlite3.Connection:

@@ -7,39 +7,37 @@ rows, so a commit costs no more in a large catalog than in a small one.
 import sqlite3
 import zlib
 
-TABLES = ("refs", "paths", "ref_methods", "kinds", "prints", "segments")
-_ROWS = {
-    **{table: f"SELECT * FROM {table}" for table in TABLES},
-    "schema": "SELECT name, sql FROM main.sqlite_schema WHERE name NOT LIKE 'sqlite%'",
-}
+TABLES = ("refs", "paths", "ref_methods", "kinds", "fingerprints", "segments")
+_SCHEMA = "SELECT name, sql FROM main.sqlite_schema WHERE name NOT LIKE 'sqlite%'"
 
 
 def create(db: sqlite3.Connection) -> None:
-    db.execute("CREATE TABLE IF NOT EXISTS seals (name TEXT PRIMARY KEY, total INTEGER NOT NULL)")
-    totals = [(name, _total(db, name)) for name in _ROWS]
-    db.executemany("INSERT OR IGNORE INTO seals VALUES (?, ?)", totals)
+    db.execute("CREATE TABLE checksums (name TEXT PRIMARY KEY, total INTEGER NOT NULL)")
+    totals = [(name, _total(db, name)) for name in (*TABLES, "schema")]
+    db.executemany("INSERT INTO checksums VALUES (?, ?)", totals)
 
 
 def maintain(db: sqlite3.Connection) -> None:
     """Make every change through this connection update the checksums."""
     db.create_function("crc", -1, lambda *row: _crc(row), deterministic=True)
     for table in TABLES:
-        names = [column[0] for column in db.execute(f"{_ROWS[table]} LIMIT 0").description]
+        names = [name for name, *_ in db.execute(f"SELECT * FROM {table} LIMIT 0").description]
         old, new = (f"crc({', '.join(f'{age}.{n}' for n in names)})" for age in ("old", "new"))
         for event, change in ("INSERT", new), ("DELETE", f"-{old}"), ("UPDATE", f"{new} - {old}"):
             db.execute(
                 f"CREATE TEMP TRIGGER {table}_{event} AFTER {event} ON {table} BEGIN "
-                f"UPDATE seals SET total = total + ({change}) WHERE name = '{table}'; END"
+                f"UPDATE checksums SET total = total + ({change}) WHERE name = '{table}'; END"
             )
 
 
 def intact(db: sqlite3.Connection, name: str) -> bool:
-    recorded = db.execute("SELECT total FROM seals WHERE name = ?", (name,)).fetchone()
+    recorded = db.execute("SELECT total FROM checksums WHERE name = ?", (name,)).fetchone()
     return bool(recorded == (_total(db, name),))
 
 
 def _total(db: sqlite3.Connection, name: str) -> int:
-    return sum(map(_crc, db.execute(_ROWS[name])))
+    rows = db.execute(_SCHEMA if name == "schema" else f"SELECT * FROM main.{name}")
+    return sum(map(_crc, rows))
 
 
 def _crc(row: tuple[object, ...]) -> int:

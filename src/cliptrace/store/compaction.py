@@ -7,9 +7,10 @@ import numpy as np
 
 from cliptrace.matching.segment import Segment, merge_segments
 from cliptrace.protocol import Fingerprint, WordKind
+from cliptrace.store.kinds import word_settings_of
 from cliptrace.store.segments import write_segment
 from cliptrace.store.snapshot import Snapshot
-from cliptrace.store.writer import Writer
+from cliptrace.store.writer import NewSegment, Writer
 
 # A segment is built in memory, so these bound both the memory and the time of any one step.
 BATCH_HOURS = 20
@@ -31,12 +32,13 @@ def update(writer: Writer, word_kind: WordKind) -> None:
 def _purge(writer: Writer, word_kind: WordKind) -> list[Fingerprint]:
     """Returns the fingerprints that no segment covers."""
     with writer.turn():
-        sql = "SELECT file FROM segments WHERE lexicon = ? AND version != ?"
-        if outdated := [f for (f,) in writer.catalog.query(sql, word_kind.name, word_kind.version)]:
-            _publish(writer, word_kind, outdated, None)
         view = Snapshot(writer.catalog, [word_kind.kind], [word_kind])
-        live = view.fingerprints(word_kind.kind)
-        segments = view.segments[word_kind]
+        live, segments = view.fingerprints(word_kind.kind), view.segments[word_kind]
+        named = writer.catalog.query(
+            "SELECT file FROM segments WHERE word_kind = ?", word_kind.name
+        )
+        if outdated := [name for (name,) in named if name not in segments]:
+            writer.swap_segments(outdated, None)
         for name, segment in segments.items():
             if _dead_share(segment, live) > MAX_DEAD_SHARE:
                 _publish(writer, word_kind, [name], merge_segments([segment], live))
@@ -46,7 +48,7 @@ def _purge(writer: Writer, word_kind: WordKind) -> list[Fingerprint]:
 def _cover(writer: Writer, word_kind: WordKind, last_fingerprint: int) -> None:
     with writer.turn():
         view = Snapshot(writer.catalog, [word_kind.kind], [word_kind])
-        if pending := [p for p in view.pending(word_kind) if p.id <= last_fingerprint]:
+        if pending := [f for f in view.pending(word_kind) if f.id <= last_fingerprint]:
             _append(writer, word_kind, view, view.invert(word_kind, pending))
 
 
@@ -69,14 +71,13 @@ def _append(writer: Writer, word_kind: WordKind, view: Snapshot, fresh: Segment)
 
 
 def _publish(writer: Writer, word_kind: WordKind, old: Sequence[str], new: Segment | None) -> None:
-    path, last_fingerprint = None, 0
+    entry = None
     if new is not None and len(new.fingerprint_ids):
-        path, last_fingerprint = (
-            writer.incoming / f"{uuid.uuid4().hex}.{word_kind.name}",
-            new.fingerprint_ids[-1],
-        )
+        path = writer.incoming / f"{uuid.uuid4().hex}.{word_kind.name}"
         write_segment(new, path)
-    writer.swap_segments(old, path, word_kind.name, word_kind.version, int(last_fingerprint))
+        identity = word_kind.name, word_kind.version, word_settings_of(word_kind)
+        entry = NewSegment(path, *identity, int(new.fingerprint_ids[-1]))
+    writer.swap_segments(old, entry)
 
 
 def _batches(fingerprints: Sequence[Fingerprint], frames: float) -> Iterator[list[Fingerprint]]:

@@ -2,14 +2,15 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from cliptrace.core.match import Span
-from cliptrace.core.records import MediaInfo, Reference
-from cliptrace.store.catalog import FINGERPRINTS, Catalog
+from cliptrace.core.records import KindKey, MediaInfo, Reference
+from cliptrace.store.catalog import Catalog
+from cliptrace.store.schema import FINGERPRINTS
 
 _MUTABLE = ("seconds", "media", "width", "height", "damage", "tags", "ignored")
 
@@ -21,6 +22,12 @@ class NewFingerprint(NamedTuple):
     version: int
     frames: int
     path: Path
+    track: int = 0
+    """Its number among the file's tracks of that medium."""
+
+    @property
+    def key(self) -> KindKey:
+        return self.kind, self.version
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +41,9 @@ class NewReference:
     methods: tuple[str, ...]
     info: MediaInfo | None = None
     fingerprints: tuple[NewFingerprint, ...] = ()
-    """They get consecutive ids in this order: by track, then as the methods list their kinds."""
-    relies_on: tuple[str, ...] = ()
-    """Methods whose fingerprints the index already held, and which are not among `fingerprints`."""
+    """Of each kind, one for every track."""
+    relies_on: Set[KindKey] = frozenset()
+    """The kinds that the index already held, and which are not among `fingerprints`."""
     other_paths: Mapping[str, str] = field(default_factory=dict)
     """Each with its stamp."""
     tags: Mapping[str, str] = field(default_factory=dict)
@@ -48,22 +55,22 @@ class NewReference:
 
 
 def unheld(catalog: Catalog, new: NewReference) -> list[NewFingerprint]:
-    """Those of its fingerprints whose kind the index lacks for this content."""
-    sql = "SELECT kind FROM prints JOIN refs ON ref = refs.id WHERE sha256 = ?"
-    held = {kind for (kind,) in catalog.query(sql, new.sha256)}
-    return [stored for stored in new.fingerprints if stored.kind not in held]
+    """Those of its fingerprints whose kind and version the index lacks for this content."""
+    held = catalog.kinds_held(new.sha256)
+    return [stored for stored in new.fingerprints if stored.key not in held]
 
 
 def enter(catalog: Catalog, new: NewReference) -> int:
     """Add a reference, or add to the one with this content, whose own tags win. Returns its id."""
     info, tags, ignored = new.info, dict(new.tags), set(new.ignored)
     if known := catalog.by_hash(new.sha256):
-        # Until something is decoded, all that is known comes from the header.
-        measured = catalog.query("SELECT 1 FROM prints WHERE ref = ?", known.id)
-        if info is None or not unheld(catalog, new):
+        both = _info(known).joined(info or _info(known))
+        if info is None or not both.media:
             info = _info(known)
-        elif measured:
-            info = _info(known).joined(info)
+        elif catalog.kinds_held(new.sha256):
+            info = both
+        else:  # nothing had been decoded, so all that was known came from the header
+            info = replace(info, media=both.media)
         tags |= known.tags
         ignored |= set(known.ignored)
     assert info is not None
@@ -76,8 +83,8 @@ def enter(catalog: Catalog, new: NewReference) -> int:
         *(info.height, json.dumps(info.damage), json.dumps(tags), json.dumps(sorted(ignored))),
     )
     for stored in unheld(catalog, new):
-        sql = "INSERT INTO prints (ref, kind, version, ticks, file) VALUES (?, ?, ?, ?, ?)"
-        catalog.query(sql, ref, stored.kind, stored.version, stored.frames, stored.path.name)
+        sql = "INSERT INTO fingerprints VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        catalog.query(sql, ref, *stored.key, stored.frames, stored.path.name, stored.track)
     for method in new.methods:
         catalog.query("INSERT OR IGNORE INTO ref_methods VALUES (?, ?)", ref, method)
     for path, stamp in new.labels.items():
@@ -120,7 +127,7 @@ def unlabel(catalog: Catalog, labels: Collection[tuple[int, str]]) -> list[str]:
     for ref, path in labels:
         catalog.query("DELETE FROM paths WHERE ref = ? AND path = ?", ref, os.fsencode(path))
         if not catalog.query("SELECT 1 FROM paths WHERE ref = ?", ref):
-            dropped += catalog.query("SELECT file FROM prints WHERE ref = ?", ref)
+            dropped += catalog.query("SELECT file FROM fingerprints WHERE ref = ?", ref)
             catalog.query("DELETE FROM refs WHERE id = ?", ref)
     return [name for (name,) in dropped]
 
@@ -128,20 +135,18 @@ def unlabel(catalog: Catalog, labels: Collection[tuple[int, str]]) -> list[str]:
 def _entry(catalog: Catalog, reference: Reference) -> NewReference:
     sql = "SELECT path, stamp FROM paths WHERE ref = ? ORDER BY rowid"
     first, *others = ((os.fsdecode(p), str(stamp)) for p, stamp in catalog.query(sql, reference.id))
-    sql = "SELECT kind, version, ticks, file FROM prints WHERE ref = ? ORDER BY id"
+    sql = "SELECT kind, version, frames, file, track FROM fingerprints WHERE ref = ? ORDER BY id"
     fingerprints = tuple(
-        NewFingerprint(kind, version, frames, catalog.folder / FINGERPRINTS / name)
-        for kind, version, frames, name in catalog.query(sql, reference.id)
+        NewFingerprint(kind, version, frames, catalog.folder / FINGERPRINTS / name, track)
+        for kind, version, frames, name, track in catalog.query(sql, reference.id)
     )
     return NewReference(
-        *(
-            *first,
-            reference.sha256,
-            reference.size,
-            reference.methods,
-            _info(reference),
-            fingerprints,
-        ),
+        *first,
+        reference.sha256,
+        reference.size,
+        reference.methods,
+        _info(reference),
+        fingerprints,
         other_paths=dict(others),
         tags=dict(reference.tags),
         ignored=tuple(Span(float(start), float(end)) for start, end in reference.ignored),

@@ -1,24 +1,23 @@
 """Fingerprint files: compressed chunks of rows, readable one at a time.
 
-A file is a row of zlib streams, which carry their own checksums: the chunks, then a JSON
-trailer, then the trailer's length. The trailer says where each chunk ends and what the
-fingerprint is of, so that a lost catalog can be rebuilt.
+A file is a row of zlib streams, which carry their own checksums: the chunks, then the trailer.
+That says where each chunk ends and what the fingerprint is of, so that a lost catalog can be
+rebuilt. Files never change, so all formats keep the first one's keys: `ticks` are frames.
 """
 
-import json
 import math
-import os
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cliptrace.core.arrays import Rows
 from cliptrace.core.errors import DamageError
-from cliptrace.files.durable import reading, sync, written
+from cliptrace.files.durable import reading, written
 from cliptrace.protocol import Kind
+from cliptrace.store.trailers import Trailer, read_trailer, write_trailer
 
 CHUNK_S = 20
 
@@ -42,7 +41,7 @@ class Chunks(NamedTuple):
                 file.write(stretch.path.read_bytes())
         return stretches[0]._replace(path=path, frames=max(s.frames for s in stretches), ends=ends)
 
-    def write_trailer(self, about: Mapping[str, object]) -> None:
+    def write_trailer(self, about: Trailer) -> None:
         layout = {
             "kind": self.kind,
             "version": self.version,
@@ -50,10 +49,7 @@ class Chunks(NamedTuple):
             "chunk_ticks": self.chunk_frames,
             "ends": self.ends,
         }
-        trailer = zlib.compress(json.dumps({**layout, **about}).encode())
-        with written(self.path, "ab") as file:
-            file.write(trailer + len(trailer).to_bytes(4, "little"))
-            sync(file)
+        write_trailer(self.path, {**layout, **about})
 
 
 class FingerprintWriter:
@@ -114,18 +110,9 @@ class FingerprintFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            with reading(path), path.open("rb") as file:
-                end = file.seek(-4, os.SEEK_END)
-                size = int.from_bytes(file.read(), "little")
-                file.seek(end - size)
-                self.about: dict[str, Any] = json.loads(zlib.decompress(file.read(size)))
-        except (FileNotFoundError, PermissionError):
-            raise
-        except (OSError, zlib.error) as error:
-            raise DamageError(path) from error
-        self.chunk_frames: int = self.about["chunk_ticks"]
-        self.chunks = len(self.about["ends"]) - 1
+        self.trailer = read_trailer(path)
+        self.chunk_frames: int = self.trailer["chunk_ticks"]
+        self.chunks = len(self.trailer["ends"]) - 1
 
     def chunk(self, number: int, dtype: np.dtype[np.void]) -> Rows:
         differences = np.frombuffer(self._unpacked(number), np.uint8)
@@ -133,7 +120,7 @@ class FingerprintFile:
         return np.frombuffer(columns.T.tobytes(), dtype)
 
     def holding(self, start: int, stop: int) -> range:
-        """The numbers of the chunks with these ticks."""
+        """The numbers of the chunks with these frames."""
         first = max(0, start) // self.chunk_frames
         return range(first, min(self.chunks, -(-stop // self.chunk_frames)))
 
@@ -143,7 +130,7 @@ class FingerprintFile:
             self._unpacked(number)
 
     def _unpacked(self, number: int) -> bytes:
-        start, end = self.about["ends"][number : number + 2]
+        start, end = self.trailer["ends"][number : number + 2]
         with reading(self.path), self.path.open("rb") as file:
             try:
                 with reading(self.path):
@@ -154,7 +141,7 @@ class FingerprintFile:
 
 
 def between(chunks: Iterable[Rows], kind: Kind, start: int, stop: int) -> Rows:
-    """The rows of consecutive chunks with start <= tick < stop."""
+    """The rows of consecutive chunks with start <= frame < stop."""
     # Joining as bytes skips NumPy's slow comparison of structured types.
     rows = np.frombuffer(b"".join(chunk.tobytes() for chunk in chunks), kind.dtype)
     low, high = rows["frame"].searchsorted([max(0, start), max(0, stop)])

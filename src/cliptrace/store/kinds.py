@@ -1,64 +1,136 @@
-"""The record of what made an index's fingerprints: versions, parameters and models."""
+"""The record of what made an index's fingerprints: versions, settings and models."""
 
 import hashlib
 import io
 import json
-from typing import NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cliptrace.core.errors import StoreError, UsageError
-from cliptrace.protocol import Kind, Model
+from cliptrace.core.errors import DamageError, StoreError, UsageError
+from cliptrace.core.records import KindKey
+from cliptrace.protocol import Kind, Model, WordKind
+from cliptrace.store import format1
 from cliptrace.store.catalog import Catalog
+from cliptrace.store.schema import NAME
+from cliptrace.store.trailers import Trailer
 
 
 class Definition(NamedTuple):
-    """A row of the table `kinds`."""
+    """A row of the table `kinds`: one version of one kind."""
 
     name: str
     version: int
-    parameters: str
+    optional: bool
+    settings: str
+    """As JSON."""
     packed_model: bytes
+    """Empty if it was lost with a catalog, and the repair did not know the kind."""
 
     @classmethod
     def of(cls, kind: Kind, model: Model) -> Self:
-        packed = io.BytesIO()
-        np.savez_compressed(packed, allow_pickle=False, **model)
-        return cls(kind.name, kind.version, json.dumps(kind.parameters), packed.getvalue())
+        return cls(*kind.key, kind.optional, settings_of(kind), pack(model))
+
+    @classmethod
+    def from_trailer(cls, trailer: Trailer, packed_model: bytes) -> Self:
+        name, optional = trailer["kind"], trailer.get("optional", False)
+        settings = trailer.get("settings", format1.constants()["kinds"].get(name, {}))
+        return cls(name, trailer["version"], optional, _json(settings), packed_model)
+
+    @property
+    def key(self) -> KindKey:
+        return self.name, self.version
 
     def model(self) -> Model:
         with np.load(io.BytesIO(self.packed_model), allow_pickle=False) as arrays:
             return dict(arrays)
 
-    def digest(self) -> str:
-        """Equal for recipes whose fingerprints can be compared with each other."""
-        settings = [self.name, self.version, json.loads(self.parameters)]
-        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-        for name, array in sorted(self.model().items()):
+    def trailer(self) -> Trailer:
+        """What a fingerprint file says of its definition, in case the catalog is lost."""
+        settings = json.loads(self.settings)
+        return {"optional": self.optional, "settings": settings, "recipe": self._digest(settings)}
+
+    def made(self, trailer: Trailer) -> bool:
+        """Whether a fingerprint of this kind and version has these settings and this model."""
+        digested = trailer.get("settings", format1.constants()["parameters"].get(self.name, {}))
+        return not self.differences(self.from_trailer(trailer, b"").settings) and (
+            not self.packed_model or self._digest(digested) == trailer["recipe"]
+        )
+
+    def differences(self, settings: str) -> str:
+        """The settings that have other values here, in words.
+
+        One that only one side has is no difference, since a release may name a bare number.
+        """
+        own, other = json.loads(self.settings), json.loads(settings)
+        names = (name for name in own if other.get(name, own[name]) != own[name])
+        return ", ".join(f"{name} = {own[name]} rather than {other[name]}" for name in names)
+
+    def clash(self, other: "Definition") -> str:
+        """Why the fingerprints of two definitions of one key cannot be compared, if so."""
+        if differences := self.differences(other.settings):
+            return f"different settings ({differences})"
+        return "" if self._digest({}) == other._digest({}) else "different models"
+
+    def mismatch(self, kind: Kind) -> str:
+        """Why this release cannot use these fingerprints as those of its own kind, if so."""
+        return (differences := self.differences(settings_of(kind))) and (
+            f"the {self.name} fingerprints of version {self.version} were made with "
+            f"{differences}, so this cliptrace cannot use them"
+        )
+
+    def _digest(self, settings: Mapping[str, Any]) -> str:
+        digest = hashlib.sha256(_json([self.name, self.version, settings]).encode())
+        for name, array in sorted(self.model().items()) if self.packed_model else ():
             digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
         return digest.hexdigest()[:16]
 
 
-def definition_of(catalog: Catalog, name: str) -> Definition | None:
-    rows = catalog.query("SELECT * FROM kinds WHERE name = ?", name)
-    return Definition(*rows[0]) if rows else None
+def settings_of(kind: Kind) -> str:
+    """All that the index records of how a kind's rows are made."""
+    return _json({**kind.settings, "rate": kind.rate, "row": kind.dtype.descr})
+
+
+def word_settings_of(word_kind: WordKind) -> str:
+    """A segment that was made with any others is derived again."""
+    layout = {"key_bits": word_kind.key_bits, "payload_bytes": word_kind.payload_bytes}
+    return _json({**word_kind.settings, **layout, "kind": word_kind.kind.key})
+
+
+def pack(model: Model) -> bytes:
+    packed = io.BytesIO()
+    np.savez_compressed(packed, allow_pickle=False, **model)
+    return packed.getvalue()
+
+
+def definition_of(catalog: Catalog, key: KindKey) -> Definition | None:
+    return next(iter(_select(catalog, "WHERE name = ? AND version = ?", *key)), None)
 
 
 def definitions(catalog: Catalog) -> list[Definition]:
-    return [Definition(*row) for row in catalog.query("SELECT * FROM kinds")]
+    return _select(catalog, "")
+
+
+def usable(catalog: Catalog, kind: Kind) -> bool:
+    """Whether `recorded_model` would not refuse."""
+    definition = definition_of(catalog, kind.key)
+    return definition is None or (bool(definition.packed_model) and not definition.mismatch(kind))
 
 
 def recorded_model(catalog: Catalog, kind: Kind) -> Model | None:
-    """The model that the index uses for a kind, or None if it has never stored that kind."""
-    if (definition := definition_of(catalog, kind.name)) is None:
+    """The model that the index uses for a kind, or None if it has never stored that version."""
+    if (definition := definition_of(catalog, kind.key)) is None:
         return None
-    if (definition.version, json.loads(definition.parameters)) != (kind.version, kind.parameters):
-        raise StoreError(
-            f"the index at {catalog.folder} holds {kind.name} fingerprints of version "
-            f"{definition.version} made with {definition.parameters}, "
-            "which this cliptrace cannot read"
-        )
+    if mismatch := definition.mismatch(kind):
+        raise StoreError(f"in the index at {catalog.folder}, {mismatch}")
+    if not definition.packed_model:
+        raise model_lost(catalog, kind)
     return definition.model()
+
+
+def model_lost(catalog: Catalog, kind: Kind) -> DamageError:
+    return DamageError(catalog.folder / NAME, f"lacks the model of its {kind.name} fingerprints")
 
 
 def record(catalog: Catalog, kind: Kind, model: Model | None = None) -> None:
@@ -71,12 +143,23 @@ def record(catalog: Catalog, kind: Kind, model: Model | None = None) -> None:
 
 
 def adopt(catalog: Catalog, definition: Definition) -> None:
-    """Record a definition. Refuses if the index has a different one for that kind."""
+    """Record a definition. Refuses if the index has a different one for that kind and version."""
     with catalog.transaction(write=True):
-        if (known := definition_of(catalog, definition.name)) is None:
-            catalog.query("INSERT INTO kinds VALUES (?, ?, ?, ?)", *definition)
-        elif known.digest() != definition.digest():
+        if (known := definition_of(catalog, definition.key)) is None:
+            catalog.query("INSERT INTO kinds VALUES (?, ?, ?, ?, ?)", *definition)
+        elif clash := known.clash(definition):
             raise UsageError(
-                f"the index at {catalog.folder} made its {definition.name} fingerprints with "
-                "another model; use a new index"
+                f"the index at {catalog.folder} cannot hold {definition.name} fingerprints made "
+                f"with {clash}; use a new index"
             )
+
+
+def _select(catalog: Catalog, condition: str, *parameters: object) -> list[Definition]:
+    rows = catalog.query(f"SELECT * FROM kinds {condition}", *parameters)
+    return [
+        Definition(name, version, bool(optional), *rest) for name, version, optional, *rest in rows
+    ]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, sort_keys=True)

@@ -7,17 +7,26 @@ from functools import partial
 from pathlib import Path
 
 from cliptrace.core.errors import DamageError, UsageError
+from cliptrace.core.records import KindKey
 from cliptrace.files.durable import reading, sync, written
 from cliptrace.store import entries, kinds
-from cliptrace.store.catalog import NAME, Catalog
+from cliptrace.store.catalog import Catalog
 from cliptrace.store.entries import NewFingerprint, NewReference
 from cliptrace.store.fingerprints import FingerprintFile
+from cliptrace.store.inventory import KindsOf, inventory
+from cliptrace.store.kinds import Definition
 from cliptrace.store.reports import Merged
+from cliptrace.store.schema import NAME
 from cliptrace.store.writer import Writer
 
 
-def merge(folder: Path, sources: Sequence[Path], progress: Callable[[float], None]) -> Merged:
-    """Nothing is written if models clash. Segments are not copied: they are derived again."""
+def merge(
+    folder: Path, sources: Sequence[Path], kinds_of: KindsOf, progress: Callable[[float], None]
+) -> Merged:
+    """Copies fingerprints of every kind and version, known or not. Segments are derived again.
+
+    Nothing is written if models or settings clash.
+    """
     with ExitStack() as stack:
         origins = [stack.enter_context(closing(Catalog(source))) for source in sources]
         if (folder / NAME).exists():
@@ -34,21 +43,21 @@ def merge(folder: Path, sources: Sequence[Path], progress: Callable[[float], Non
 
         for number, origin in enumerate(origins):
             copier.copy_all(origin, partial(report, number))
-        return Merged(len(copier.added), len(copier.seen - copier.added), tuple(copier.conflicts))
+        counts = len(copier.added), len(copier.seen - copier.added)
+        missing = (kind.shortfall for kind in inventory(catalog, kinds_of) if kind.missing)
+        return Merged(*counts, tuple(copier.conflicts), tuple(missing))
 
 
 def _check_definitions(catalogs: Sequence[Catalog]) -> None:
-    first: dict[str, tuple[str, Path]] = {}
+    first: dict[KindKey, tuple[Definition, Path]] = {}
     for catalog in catalogs:
         catalog.check()
         for definition in kinds.definitions(catalog):
-            digest, folder = first.setdefault(
-                definition.name, (definition.digest(), catalog.folder)
-            )
-            if digest != definition.digest():
+            other, folder = first.setdefault(definition.key, (definition, catalog.folder))
+            if clash := other.clash(definition):
                 raise UsageError(
                     f"{folder} and {catalog.folder} made their {definition.name} fingerprints with "
-                    "different models or parameters, so they cannot be merged"
+                    f"{clash}, so they cannot be merged"
                 )
 
 
@@ -75,13 +84,13 @@ class _Copier:
     def _copy(self, origin: Catalog, entry: NewReference) -> bool:
         catalog = self._writer.catalog
         with catalog.transaction():
-            known, wanted = catalog.by_hash(entry.sha256), entries.unheld(catalog, entry)
+            known, held = catalog.by_hash(entry.sha256), catalog.kinds_held(entry.sha256)
         copies = []
-        for stored in wanted:
+        for stored in (stored for stored in entry.fingerprints if stored.key not in held):
             if (copy := self._copy_fingerprint(origin, stored)) is None:
                 return False
             copies.append(copy)
-        new = replace(entry, fingerprints=tuple(copies), relies_on=known.methods if known else ())
+        new = replace(entry, fingerprints=tuple(copies), relies_on=held)
         if (reference := self._writer.add(new, moves=False)) is None:
             return False
         self.seen.add(entry.sha256)
@@ -96,7 +105,8 @@ class _Copier:
         """None if a writer has removed it from the source."""
         target = self._writer.incoming / stored.path.name
         try:
-            FingerprintFile(stored.path).check()
+            source = FingerprintFile(stored.path)
+            source.check()
             with reading(stored.path):
                 content = stored.path.read_bytes()
         except FileNotFoundError as error:
@@ -106,4 +116,5 @@ class _Copier:
         with written(target) as file:
             file.write(content)
             sync(file)
-        return stored._replace(path=target)
+        # A catalog of format 1 does not have the numbers of tracks.
+        return stored._replace(path=target, track=source.trailer.get("track", stored.track))

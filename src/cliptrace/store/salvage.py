@@ -1,27 +1,29 @@
-"""Work out what an index holds from the parts of it that can still be trusted."""
+"""Work out what an index holds from the parts of it that can still be trusted.
+
+Only damage costs a reference anything. A kind that it never had is not asked of it, and kinds,
+versions and methods that this release does not know are kept.
+"""
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
-from cliptrace.core.errors import DamageError, UsageError
-from cliptrace.core.match import Medium
-from cliptrace.core.records import MediaInfo
-from cliptrace.protocol import Kind
-from cliptrace.store import entries, kinds
+from cliptrace.core.errors import DamageError
+from cliptrace.core.records import KindKey, MediaInfo
+from cliptrace.store import entries, format1, kinds
 from cliptrace.store.catalog import Catalog
 from cliptrace.store.entries import NewFingerprint, NewReference
+from cliptrace.store.inventory import KindsOf
 from cliptrace.store.kinds import Definition
+from cliptrace.store.trailers import Trailer
 
-KindsOf: TypeAlias = Callable[[Iterable[str]], Sequence[Kind]]
-"""The kinds that these methods store, in order. Raises UsageError for an unknown method."""
-Trailers: TypeAlias = Mapping[NewFingerprint, Mapping[str, Any]]
+Trailers: TypeAlias = Mapping[NewFingerprint, Trailer]
 """Sound fingerprint files, and what each says of itself."""
 
 # What reading garbled rows can raise.
@@ -34,8 +36,8 @@ class Claims:
     """What a catalog says, as far as it can be read."""
 
     references: list[NewReference] = field(default_factory=list)
-    definitions: dict[str, Definition] = field(default_factory=dict)
-    """By digest."""
+    definitions: list[Definition] = field(default_factory=list)
+    """Those whose models can be read."""
     suspect: set[str] = field(default_factory=set)
     """The tables that may hold wrong values."""
 
@@ -51,12 +53,12 @@ class Plan:
 
 
 def sound_claims(catalog: Catalog) -> Claims:
-    return Claims(entries.read(catalog), {r.digest(): r for r in kinds.definitions(catalog)})
+    return Claims(entries.read(catalog), [d for d in kinds.definitions(catalog) if d.packed_model])
 
 
 def damaged_claims(catalog: Catalog) -> Claims:
     """Row by row, so that one garbled row does not take the others with it."""
-    claims = Claims(suspect={"refs", "paths", "kinds"})
+    claims = Claims(suspect={"refs", "paths", "ref_methods", "kinds", "fingerprints"})
     with suppress(*_GARBLED):
         claims.suspect = {table for table in claims.suspect if not catalog.intact(table)}
     with suppress(*_GARBLED):
@@ -66,54 +68,85 @@ def damaged_claims(catalog: Catalog) -> Claims:
     with suppress(*_GARBLED):
         for definition in kinds.definitions(catalog):
             with suppress(*_GARBLED_MODEL):
-                claims.definitions[definition.digest()] = definition
+                definition.model()
+                claims.definitions.append(definition)
     return claims
 
 
 def plan(claims: Claims, trailers: Trailers, kinds_of: KindsOf) -> Plan:
-    """Keep each reference for every method whose fingerprints are all there."""
-    definitions = _definitions(claims, trailers, kinds_of)
-    result = Plan(definitions=list(definitions.values()))
-    files: dict[str, dict[NewFingerprint, Mapping[str, Any]]] = defaultdict(dict)
-    for stored, about in trailers.items():
-        files[about["sha256"]][stored] = about
-    hashes = {}
-    if "refs" in claims.suspect:  # then a reference is known by its files, not by its own hash
-        hashes = {stored.path: about["sha256"] for stored, about in trailers.items()}
-    claimed = {
-        next((hashes[p.path] for p in claim.fingerprints if p.path in hashes), claim.sha256): claim
-        for claim in claims.references
-    }
+    """Keep each reference for every method that has not lost a fingerprint that it needs."""
+    definitions, usable = _definitions(claims, trailers, kinds_of)
+    result = Plan(definitions=definitions)
+    files: dict[str, dict[NewFingerprint, Trailer]] = defaultdict(dict)
+    for stored, trailer in trailers.items():
+        files[trailer["sha256"]][stored] = trailer
+    hashes = {stored.path: trailer["sha256"] for stored, trailer in trailers.items()}
+    claimed = {}
+    for listed in claims.references:
+        sha256 = listed.sha256
+        if "refs" in claims.suspect:  # then a reference is known by its files, not by its own hash
+            sha256 = next((hashes[f.path] for f in listed.fingerprints if f.path in hashes), sha256)
+        claimed[sha256] = _trusted(listed, claims.suspect, hashes, kinds_of)
     for sha256 in dict.fromkeys([*claimed, *files]):
         claim, own = claimed.get(sha256), files[sha256]
         entry = _described(claim, own, trust_paths="paths" not in claims.suspect)
-        usable = {stored: about for stored, about in own.items() if about["recipe"] in definitions}
-        wanted = [name for name in entry.methods if _known(name, kinds_of)]
-        kept = tuple(n for n in wanted if _whole(kinds_of([n]), entry, usable) is not None)
+        # A trailer can name what an earlier repair dropped, so the catalog's word comes first.
+        vouched = {f.path for f in entry.fingerprints} if not claims.suspect else set()
+        witnesses = [trailer for stored, trailer in own.items() if stored.path not in vouched]
+        methods = [*entry.methods, *(name for trailer in witnesses for name in trailer["methods"])]
+        entry = replace(entry, methods=tuple(dict.fromkeys(methods)))
+        had = {stored.key for stored in (*entry.fingerprints, *own)}
+        had.update(key for trailer in witnesses for key in _companions(trailer, entry, kinds_of))
+        whole = _whole({stored: trailer for stored, trailer in own.items() if stored in usable})
+        kept, losses = _kept(entry, whole, had - whole.keys(), kinds_of)
         if kept:
-            fingerprints = _whole(kinds_of(kept), entry, usable) or ()
-            result.references.append(replace(entry, methods=kept, fingerprints=fingerprints))
+            result.references.append(kept)
             result.recovered += [] if claim else [entry.path]
-        if not kept or len(kept) < len(wanted):
-            partly = f" (for {', '.join(n for n in wanted if n not in kept)})" if kept else ""
-            result.lost.append(entry.path + partly)
+        if not kept or losses:
+            result.lost.append(entry.path + (f" (for {', '.join(losses)})" if kept else ""))
     return result
 
 
-def _definitions(claims: Claims, trailers: Trailers, kinds_of: KindsOf) -> dict[str, Definition]:
-    """One per kind, by digest: the catalog's if it can be trusted, or else the shipped one."""
-    used = {about["recipe"] for about in trailers.values()}
-    names = {name for about in trailers.values() for name in about["methods"]}
-    chosen = {
-        d: r for d, r in claims.definitions.items() if d in used or "kinds" not in claims.suspect
-    }
-    held = {definition.name for definition in chosen.values()}
-    for kind in kinds_of(sorted(names)):
-        if kind.name not in held:
-            shipped = Definition.of(kind, kind.shipped_model())
-            if (digest := shipped.digest()) in used:
-                chosen[digest] = shipped
-    return chosen
+def _definitions(
+    claims: Claims, trailers: Trailers, kinds_of: KindsOf
+) -> tuple[list[Definition], set[NewFingerprint]]:
+    """One per kind and version, and the files that they made.
+
+    It is the catalog's if that can be trusted, or else a trailer's, with a model that fits its
+    digest. An unknown kind does without a model, since the release that knows it may ship that.
+    """
+    names = {name for trailer in trailers.values() for name in trailer["methods"]}
+    known = {kind.key: kind for kind in kinds_of(sorted(names))}
+    chosen = {} if "kinds" in claims.suspect else {d.key: d for d in claims.definitions}
+    alike: dict[tuple[KindKey, str], list[NewFingerprint]] = defaultdict(list)
+    for stored, trailer in trailers.items():
+        alike[stored.key, trailer["recipe"]].append(stored)
+    usable = set()
+    for (key, _), group in alike.items():
+        trailer = trailers[group[0]]
+        if key in chosen:
+            candidates = [chosen[key]]
+        else:
+            models = [definition.packed_model for definition in claims.definitions]
+            kind = known.get(key)
+            models += [kinds.pack(kind.shipped_model())] if kind else [kinds.pack({}), b""]
+            candidates = [Definition.from_trailer(trailer, model) for model in models]
+        if fitting := next((each for each in candidates if each.made(trailer)), None):
+            chosen[key] = fitting
+            usable.update(group)
+    return list(chosen.values()), usable
+
+
+def _trusted(
+    claim: NewReference, suspect: Collection[str], sound: Collection[object], kinds_of: KindsOf
+) -> NewReference:
+    """Without the methods and fingerprints that may be garbled, and that trailers tell better."""
+    if "ref_methods" in suspect:
+        claim = replace(claim, methods=tuple(name for name in claim.methods if kinds_of([name])))
+    if "fingerprints" in suspect:
+        unread = tuple(stored for stored in claim.fingerprints if stored.path not in sound)
+        claim = replace(claim, fingerprints=unread)
+    return claim
 
 
 def _described(claim: NewReference | None, own: Trailers, *, trust_paths: bool) -> NewReference:
@@ -121,11 +154,10 @@ def _described(claim: NewReference | None, own: Trailers, *, trust_paths: bool) 
     if not own:
         assert claim is not None
         return claim
-    abouts = list(own.values())
-    first = abouts[0]
+    first = next(iter(own.values()))
     infos = (
         MediaInfo(**{**i, "media": tuple(i["media"]), "damage": tuple(i["damage"])})
-        for i in (about["info"] for about in abouts)
+        for i in (trailer["info"] for trailer in own.values())
     )
     claim = claim or NewReference(first["path"], "", "", 0, ())
     labels = {
@@ -134,7 +166,6 @@ def _described(claim: NewReference | None, own: Trailers, *, trust_paths: bool) 
         if trust_paths or os.path.exists(path)  # noqa: PTH110 - never raises
     }
     (path, stamp), *others = (labels or {first["path"]: ""}).items()
-    methods = [*claim.methods, *(name for about in abouts for name in about["methods"])]
     return replace(
         claim,
         path=path,
@@ -142,30 +173,51 @@ def _described(claim: NewReference | None, own: Trailers, *, trust_paths: bool) 
         other_paths=dict(others),
         sha256=first["sha256"],
         size=first["size"],
-        methods=tuple(dict.fromkeys(methods)),
         info=reduce(MediaInfo.joined, infos),
     )
 
 
-def _whole(
-    wanted: Sequence[Kind], entry: NewReference, files: Trailers
-) -> tuple[NewFingerprint, ...] | None:
-    """One file per kind and track, in the order of a fresh `add`. None if any is missing."""
+def _companions(trailer: Trailer, entry: NewReference, kinds_of: KindsOf) -> Iterable[KindKey]:
+    """The kinds that the reference had once this file was added."""
+    if "kinds" in trailer:
+        return map(tuple, trailer["kinds"])
     assert entry.info is not None
-    placed: dict[tuple[Medium, int, int], NewFingerprint] = {}
-    for order, kind in enumerate(wanted):
-        own = {stored: about for stored, about in files.items() if stored.kind == kind.name}
-        tracks = {(kind.medium, about["track"], order): stored for stored, about in own.items()}
-        expected = max((about["tracks"] for about in own.values()), default=1)
-        if kind.medium in entry.info.media and len(tracks) < expected:
-            return None
-        placed |= tracks
-    return tuple(placed[place] for place in sorted(placed))
+    return (
+        (kind.name, 1)
+        for kind in kinds_of(trailer["methods"])
+        if kind.name in format1.constants()["kinds"] and kind.medium in entry.info.media
+    )
 
 
-def _known(method: str, kinds_of: KindsOf) -> bool:
-    try:
-        kinds_of([method])
-    except UsageError:
-        return False
-    return True
+def _whole(files: Trailers) -> dict[KindKey, list[NewFingerprint]]:
+    """One file per track, for each kind that has them all."""
+    tracks: dict[KindKey, dict[int, NewFingerprint]] = defaultdict(dict)
+    for stored in files:
+        tracks[stored.key][stored.track] = stored
+    return {
+        key: [own[track] for track in sorted(own)]
+        for key, own in tracks.items()
+        if all(len(own) >= files[stored]["tracks"] for stored in own.values())
+    }
+
+
+def _kept(
+    entry: NewReference,
+    whole: Mapping[KindKey, list[NewFingerprint]],
+    gone: set[KindKey],
+    kinds_of: KindsOf,
+) -> tuple[NewReference | None, list[str]]:
+    """What is left of a reference, and the methods and further kinds that it has lost."""
+    dropped = [
+        name
+        for name in entry.methods
+        if any(kind.key in gone and not kind.optional for kind in kinds_of([name]))
+    ]
+    methods = tuple(name for name in entry.methods if name not in dropped)
+    if not methods or (gone and not whole):
+        return None, dropped
+    theirs = {kind.key for kind in kinds_of(dropped)}
+    useless = theirs - {kind.key for kind in kinds_of(methods)}
+    fingerprints = tuple(stored for key in sorted(whole.keys() - useless) for stored in whole[key])
+    further = [f"its {name} fingerprints of version {n}" for name, n in sorted(gone - theirs)]
+    return replace(entry, methods=methods, fingerprints=fingerprints), dropped + further

@@ -16,9 +16,11 @@ from cliptrace.files.durable import StaleError
 from cliptrace.matching.inverted import InvertedFile
 from cliptrace.matching.segment import Segment, Words, build_segment
 from cliptrace.protocol import Fingerprint, Kind, Model, WordKind
-from cliptrace.store.catalog import FINGERPRINTS, SEGMENTS, Catalog
+from cliptrace.store.catalog import Catalog
 from cliptrace.store.fingerprints import FingerprintFile, between
-from cliptrace.store.kinds import recorded_model
+from cliptrace.store.inventory import lacking
+from cliptrace.store.kinds import recorded_model, word_settings_of
+from cliptrace.store.schema import FINGERPRINTS, SEGMENTS
 from cliptrace.store.segments import open_segment
 
 CACHED_CHUNKS = 1024
@@ -45,7 +47,8 @@ class Snapshot:
         self._models: dict[Kind, Model] = {}
         self._places: dict[int, tuple[int, int]] = {}
         """By fingerprint: its reference, and which of that one's tracks it is of."""
-        self._tracks: dict[Kind, dict[int, list[Fingerprint]]] = {}
+        self._tracks: dict[Kind, dict[int, dict[int, Fingerprint]]] = {}
+        """By reference, then by track."""
         self._hidden: list[int] = []
         # No cache refers to the snapshot, so that its segments are let go as soon as it is.
         names, cached = self._names, lru_cache(CACHED_CHUNKS)
@@ -53,7 +56,7 @@ class Snapshot:
             lambda i: FingerprintFile(catalog.folder / FINGERPRINTS / names[i])
         )
         self._chunk = cached(lambda kind, i, number: file(i).chunk(number, kind.dtype))
-        self.lacking = lru_cache(None)(partial(_lacking, catalog))
+        self.lacking = lru_cache(None)(partial(lacking, catalog))
         # Writers delete files only after a commit, which waits for this transaction.
         with catalog.transaction():
             catalog.check()
@@ -75,13 +78,13 @@ class Snapshot:
 
     def sibling(self, fingerprint_id: int, kind: Kind) -> Fingerprint | None:
         reference, track = self._places[fingerprint_id]
-        tracks = self._tracks[kind].get(reference, ())
-        return tracks[track] if track < len(tracks) else None
+        return self._tracks[kind].get(reference, {}).get(track)
 
     def without(self, reference: int) -> Self:
         """A view whose inverted files leave one reference out."""
         view = copy.copy(self)
-        view._hidden = [p.id for tracks in self._tracks.values() for p in tracks.get(reference, ())]
+        own = (tracks.get(reference, {}) for tracks in self._tracks.values())
+        view._hidden = [stored.id for tracks in own for stored in tracks.values()]
         return view
 
     def model(self, kind: Kind) -> Model:
@@ -109,7 +112,7 @@ class Snapshot:
                 self._chunk(kind, fingerprint_id, number) for number in file.holding(start, stop)
             ]
         except FileNotFoundError as error:
-            if self.catalog.query("SELECT 1 FROM prints WHERE id = ?", fingerprint_id):
+            if self.catalog.query("SELECT 1 FROM fingerprints WHERE id = ?", fingerprint_id):
                 raise _missing(error) from error
             chunks = []  # removed since the snapshot was taken
         except PermissionError as error:
@@ -127,15 +130,14 @@ class Snapshot:
 
     def pending(self, word_kind: WordKind) -> list[Fingerprint]:
         """The fingerprints that no segment covers."""
-        return [
-            p for p in self.fingerprints(word_kind.kind).values() if p.id > self._covered[word_kind]
-        ]
+        covered = self._covered[word_kind]
+        return [f for f in self.fingerprints(word_kind.kind).values() if f.id > covered]
 
     def invert(self, word_kind: WordKind, fingerprints: Sequence[Fingerprint]) -> Segment:
         """Derive a segment from stored fingerprints."""
         kind = word_kind.kind
         span, context = round(WORDS_SPAN_S * kind.rate), round(WORDS_CONTEXT_S * kind.rate)
-        bounds = np.cumsum([0, *(p.frames for p in fingerprints)])
+        bounds = np.cumsum([0, *(f.frames for f in fingerprints)])
         pieces = []
         for stored, base in zip(fingerprints, bounds, strict=False):
             for start in range(0, stored.frames, span):
@@ -145,7 +147,7 @@ class Snapshot:
                 positions = (frames[own] + base).astype(np.uint32)
                 keys = keys[own].astype(np.uint32)
                 pieces.append(Words(keys, positions, payload[own[: len(payload)]]))
-        ids = np.array([p.id for p in fingerprints], np.int64)
+        ids = np.array([f.id for f in fingerprints], np.int64)
         return build_segment(
             word_kind.key_bits, word_kind.payload_bytes, ids, bounds, lambda: pieces
         )
@@ -157,36 +159,29 @@ class Snapshot:
     def _load_fingerprints(self, kind: Kind) -> None:
         model = recorded_model(self.catalog, kind)
         self._models[kind] = kind.shipped_model() if model is None else model
-        sql = "SELECT id, ref, ticks, file FROM prints WHERE kind = ? ORDER BY id"
-        rows = self.catalog.query(sql, kind.name)
-        self._fingerprints[kind] = {row[0]: Fingerprint(*row[:3]) for row in rows}
-        self._names.update((row[0], row[3]) for row in rows)
-        tracks = self._tracks[kind] = {}
-        for stored in self._fingerprints[kind].values():
-            own = tracks.setdefault(stored.reference, [])
-            self._places[stored.id] = stored.reference, len(own)
-            own.append(stored)
+        sql = (
+            "SELECT id, ref, frames, file, track FROM fingerprints WHERE kind = ? AND version = ? "
+            "ORDER BY id"
+        )
+        self._fingerprints[kind], self._tracks[kind] = {}, {}
+        for number, reference, frames, name, track in self.catalog.query(sql, *kind.key):
+            stored = self._fingerprints[kind][number] = Fingerprint(number, reference, frames)
+            self._tracks[kind].setdefault(reference, {})[track] = stored
+            self._names[number], self._places[number] = name, (reference, track)
 
     def _map_segments(self, word_kind: WordKind) -> None:
+        """Those of another version or other settings are passed over, as if they were not there."""
         sql = (
-            "SELECT file, last_print FROM segments WHERE lexicon = ? AND version = ? "
-            "ORDER BY last_print"
+            "SELECT file, last_fingerprint FROM segments "
+            "WHERE word_kind = ? AND version = ? AND settings = ? ORDER BY last_fingerprint"
         )
-        for name, last_fingerprint in self.catalog.query(sql, word_kind.name, word_kind.version):
+        identity = word_kind.name, word_kind.version, word_settings_of(word_kind)
+        for name, last_fingerprint in self.catalog.query(sql, *identity):
             try:
                 self.segments[word_kind][name] = open_segment(self.catalog.folder / SEGMENTS / name)
             except FileNotFoundError as error:
                 raise _missing(error) from error
             self._covered[word_kind] = last_fingerprint
-
-
-def _lacking(catalog: Catalog, kind: Kind, methods: tuple[str, ...]) -> list[int]:
-    """The references with this kind's medium that were added with none of these methods."""
-    sql = (
-        "SELECT id FROM refs WHERE instr(media, ?) AND id NOT IN "
-        "(SELECT ref FROM ref_methods WHERE method IN (SELECT value FROM json_each(?)))"
-    )
-    return [ref for (ref,) in catalog.query(sql, kind.medium, json.dumps(methods))]
 
 
 def _missing(error: FileNotFoundError) -> DamageError:

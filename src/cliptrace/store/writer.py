@@ -4,8 +4,8 @@ Every change takes three steps: write and sync new files in a private folder; mo
 commit the catalog; delete the files that it no longer names. A crash leaves at most unnamed
 files, which the next writer sweeps up.
 
-Fingerprints cannot be derived again, so an unnamed one is deleted only if a writer listed it as
-in doubt before a commit. Any other is left for `verify` to report.
+Fingerprints cannot be derived again, so an unnamed one is deleted only if a writer listed it in its
+intent file before a commit. Any other is left for `verify` to report.
 """
 
 import json
@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from filelock import FileLock, Timeout
 
@@ -23,12 +23,24 @@ from cliptrace.core.errors import CliptraceError, StoreError
 from cliptrace.core.records import Reference
 from cliptrace.files.durable import delete_unpinned, move_in, reading, writing, written
 from cliptrace.store import entries
-from cliptrace.store.catalog import FINGERPRINTS, INCOMING, LOCK, SEGMENTS, Catalog
+from cliptrace.store.catalog import Catalog
 from cliptrace.store.entries import NewFingerprint, NewReference
+from cliptrace.store.schema import FINGERPRINTS, INCOMING, LOCK, SEGMENTS
 
 __all__ = ["NewFingerprint", "NewReference", "Writer", "uncommitted", "writing"]
 
 INTENT = "doubt"
+"""The name is part of the format, since a killed writer of any release may have left one."""
+
+
+class NewSegment(NamedTuple):
+    """A finished segment file."""
+
+    path: Path
+    word_kind: str
+    version: int
+    settings: str
+    last_fingerprint: int
 
 
 class Writer:
@@ -44,6 +56,7 @@ class Writer:
     def __enter__(self) -> Self:
         with self.turn():
             self.catalog.check()
+            self.catalog.migrate()
             self._sweep()
             self.incoming.mkdir(parents=True)
             self._alive.acquire()
@@ -76,7 +89,7 @@ class Writer:
         with self.turn():
             with self._committing():
                 known = catalog.by_hash(new.sha256)
-                if not set(new.relies_on) <= set(known.methods if known else ()):
+                if not new.relies_on <= catalog.kinds_held(new.sha256):
                     return None
                 if known is None and new.info is None:
                     return None
@@ -92,9 +105,8 @@ class Writer:
                     self._note_intent(
                         entries.unlabel(catalog, [(old, new.path) for (old,) in others])
                     )
-            _delete(
-                p.path for p in new.fingerprints if p.path.parent == self.incoming
-            )  # duplicates
+            # Those that another writer had stored meanwhile.
+            _delete(f.path for f in new.fingerprints if f.path.parent == self.incoming)
             return catalog.references([ref])[0]
 
     def remove(self, labels: Collection[tuple[int, str]]) -> None:
@@ -118,14 +130,7 @@ class Writer:
             for sha256 in hashes:
                 self.catalog.query(sql, *values, sha256)
 
-    def swap_segments(
-        self,
-        old: Collection[str],
-        new: Path | None,
-        word_kind: str,
-        version: int,
-        last_fingerprint: int,
-    ) -> None:
+    def swap_segments(self, old: Collection[str], new: NewSegment | None) -> None:
         """Replace segments by a finished file, or by nothing. Those with readers stay on disk."""
         folder = self.catalog.folder / SEGMENTS
         with self.turn():
@@ -133,14 +138,14 @@ class Writer:
                 for name in old:
                     self.catalog.query("DELETE FROM segments WHERE file = ?", name)
                 if new is not None:
-                    move_in([new], folder)
-                    values = new.name, word_kind, version, last_fingerprint
-                    self.catalog.query("INSERT INTO segments VALUES (?, ?, ?, ?)", *values)
+                    move_in([new.path], folder)
+                    sql = "INSERT INTO segments VALUES (?, ?, ?, ?, ?)"
+                    self.catalog.query(sql, new.path.name, *new[1:])
             _delete((folder / name for name in old), delete_unpinned)
 
     def drop_segments(self, keep: Iterable[str] = ()) -> None:
         """Forget all inverted files but these kinds of word. They derive from the fingerprints."""
-        sql = "DELETE FROM segments WHERE lexicon NOT IN (SELECT value FROM json_each(?))"
+        sql = "DELETE FROM segments WHERE word_kind NOT IN (SELECT value FROM json_each(?))"
         with self.turn():
             with self.catalog.transaction(write=True):
                 self.catalog.query(sql, json.dumps(list(keep)))
@@ -170,7 +175,7 @@ class Writer:
 
     def _settle(self, incoming: Path) -> None:
         if names := _listed(incoming):
-            sql = "SELECT file FROM prints WHERE file IN (SELECT value FROM json_each(?))"
+            sql = "SELECT file FROM fingerprints WHERE file IN (SELECT value FROM json_each(?))"
             named = {name for (name,) in self.catalog.query(sql, json.dumps(list(names)))}
             for name in names - named:
                 (self.catalog.folder / FINGERPRINTS / name).unlink(missing_ok=True)

@@ -17,6 +17,7 @@ from cliptrace.core.options import Options
 from cliptrace.core.records import Outcome, Reference
 from cliptrace.files.inputs import absolute
 from cliptrace.index import Index
+from cliptrace.methods import known
 from cliptrace.store.catalog import Catalog
 from cliptrace.store.writer import writing
 from cliptrace.tags import Annotation
@@ -83,7 +84,7 @@ class Service:
     def add(self, job: Job, annotation: Annotation) -> Outcome:
         """Index an upload and keep it for playback, unless its content is at hand already."""
         with closing(Catalog(self.index.path)) as catalog:
-            methods = catalog.methods() or ["default"]  # so that each still sees every reference
+            methods = known(catalog.methods()) or ["default"]  # each must see every reference
         path = Path(shutil.move(job.folder, self._media)) / job.name
         outcome = None
         try:

@@ -9,6 +9,7 @@ FLOOR_DB = -85.0
 """Over the dither of 16-bit sound. Digital zeros are far below."""
 PAUSE_DB = 45.0
 NEARBY_S = 3.0
+SETTINGS = {"floor_db": FLOOR_DB, "pause_db": PAUSE_DB, "nearby_s": NEARBY_S}
 
 
 def levels_db(power: Floats, window: Floats) -> Floats:

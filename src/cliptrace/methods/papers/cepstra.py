@@ -12,6 +12,12 @@ POWER_FLOOR = 1e-10
 PRE_EMPHASIS = 0.97
 
 
+def settings(window: Floats, fft_size: int, mel: tuple[int, int, int]) -> dict[str, object]:
+    """The numbers that shape cepstra, for an index to record."""
+    shared = {"power_floor": POWER_FLOOR, "pre_emphasis": PRE_EMPHASIS}
+    return {"window": len(window), "fft_size": fft_size, "mel": mel, **shared}
+
+
 def pre_emphasise(samples: Floats) -> Floats:
     return np.append(samples[:1], samples[1:] - PRE_EMPHASIS * samples[:-1])
 

@@ -88,8 +88,7 @@ THUMBNAILS = Kind(
     THUMBNAIL,
     RATE,
     lambda _: ThumbnailExtractor(),
-    {"size": "24x16", "rate": 10.0},
-    settings=THUMBNAILING._asdict(),
+    THUMBNAILING._asdict(),
 )
 KEYPOINTS = Kind(
     "keypoints",
@@ -98,14 +97,7 @@ KEYPOINTS = Kind(
     codes.KEYPOINT,
     RATE,
     KeypointExtractor,
-    {
-        "view": "240x135",
-        "count": 80,
-        "ticks": "10 to 40",
-        "scales": "3 per octave from 1.25",
-        "patch": "16 steps of 0.68 sigma",
-    },
+    THUMBNAILING._asdict() | KEY_FRAMING._asdict() | DETECTING._asdict(),
     partial(shipped, "codes"),
-    settings=THUMBNAILING._asdict() | KEY_FRAMING._asdict() | DETECTING._asdict(),
 )
 CODES = WordKind("codes", 1, KEYPOINTS, CODING.key_bits, codes.stored_words, 4, CODING._asdict())

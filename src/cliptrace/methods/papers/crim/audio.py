@@ -25,11 +25,13 @@ STEP = 2
 WARP_FRAMES = 301
 STEPS_PER_DEVIATION = 32
 MAX_POSTINGS = 4_000_000
+MEL, WORD_BANDS = (24, 64, 3800), (16, 300, 3000)
+"""So many bands between two frequencies, in Hz."""
 
 _WINDOW, _SIZE = np.hamming(RATE // 40).astype(np.float32), 256
 _FREQUENCIES = np.fft.rfftfreq(_SIZE, 1 / RATE)
-_MEL = cepstra.mel_filters(_FREQUENCIES, 24, 64, 3800)
-_WORD_BANDS = cepstra.mel_filters(_FREQUENCIES, 16, 300, 3000)
+_MEL = cepstra.mel_filters(_FREQUENCIES, *MEL)
+_WORD_BANDS = cepstra.mel_filters(_FREQUENCIES, *WORD_BANDS)
 # Typical standard deviations of the level and of the cepstra, so that all weigh about the same.
 _DEVIATIONS = np.append(11, 5 / np.arange(1, 13) ** 0.55).astype(np.float32)
 _DELTA_GAIN = 9  # slopes weigh about twice as much: they tell a recording from a retake
@@ -52,7 +54,8 @@ def _extractor(model: Model | None = None) -> Extractor:
     return WindowedExtractor.by_seconds(_describe, FRAME_RATE, context_s=1)
 
 
-CEPSTRA = Kind("crim-cepstra", 1, "audio", ROW, FRAME_RATE, _extractor)
+_SETTINGS = cepstra.settings(_WINDOW, _SIZE, MEL) | {"word_bands": WORD_BANDS}
+CEPSTRA = Kind("crim-cepstra", 1, "audio", ROW, FRAME_RATE, _extractor, _SETTINGS)
 
 
 def _plain(features: Floats) -> Floats:
@@ -84,7 +87,7 @@ def _words(rows: Rows) -> Words:
     return Words(rows["word"][active].astype(np.int64), rows["frame"][active].astype(np.int64))
 
 
-ENERGY_WORDS = WordKind("energy-differences", 1, CEPSTRA, 15, _words)
+ENERGY_WORDS = WordKind("energy-differences", 1, CEPSTRA, 15, _words, settings=activity.SETTINGS)
 
 
 def _shortlist(index: IndexReader, rows: Rows) -> list[Piece]:

@@ -46,7 +46,8 @@ def _stored(picture: Bytes) -> Array:
     return np.rint(means * STEPS_PER_LEVEL)
 
 
-GRID = Kind("crim-grid", 1, "video", ROW, FRAME_RATE, lambda _: _Sampler(ROW, _stored))
+_SETTINGS = {"side": grid.SIDE, "steps_per_level": STEPS_PER_LEVEL}
+GRID = Kind("crim-grid", 1, "video", ROW, FRAME_RATE, lambda _: _Sampler(ROW, _stored), _SETTINGS)
 
 
 def _unquantised(grids: grid.Normalised) -> Bytes:

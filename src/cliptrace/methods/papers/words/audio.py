@@ -15,8 +15,8 @@ from cliptrace.matching.segment import Words
 from cliptrace.media.sound import RATE
 from cliptrace.methods.papers import activity, cepstra
 from cliptrace.methods.papers.late_fusion import Thresholds, pooled
+from cliptrace.methods.papers.words import rasta
 from cliptrace.methods.papers.words.bags import CROWDED, PAIR, BagSearch, Training
-from cliptrace.methods.papers.words.rasta import rasta_plp
 from cliptrace.methods.papers.words.vocabulary import assign, k_means
 from cliptrace.protocol import Extractor, IndexReader, Kind, Method, Model, WordKind
 
@@ -29,10 +29,12 @@ CROWDED_COSINE = 0.6
 """A runner-up that is this similar may well be a copy too."""
 DECAY, TRIM = 0.02, 0.25
 FULL_WEIGHT = 65535
+MEL = 26, 64, 3800
+"""So many bands between two frequencies, in Hz."""
 
 _WINDOW, _SIZE = np.hamming(RATE // 25).astype(np.float32), 512
 _FREQUENCIES = np.fft.rfftfreq(_SIZE, 1 / RATE)
-_MEL = cepstra.mel_filters(_FREQUENCIES, 26, 64, 3800)
+_MEL = cepstra.mel_filters(_FREQUENCIES, *MEL)
 
 ROW = np.dtype([("frame", "<u4"), *((name, "<u2") for name in FEATURES)])
 _VECTOR_ROW = np.dtype([("frame", "<u4"), ("vector", "<f4", 66)])
@@ -46,7 +48,7 @@ def _vectors(samples: Floats) -> Rows:
     levels, mfcc = activity.levels_db(power, _WINDOW), cepstra.mfcc(power, _MEL)
     mfcc[:, 0] = -activity.under_peak_db(levels, WORDS_PER_FRAME)  # so that volume does not matter
     columns = []
-    for static in mfcc, rasta_plp(power, _FREQUENCIES):
+    for static in mfcc, rasta.rasta_plp(power, _FREQUENCIES):
         slopes = cepstra.deltas(static)
         columns += [static, slopes, cepstra.deltas(slopes)]
     active = np.flatnonzero(activity.active(levels, WORDS_PER_FRAME))
@@ -94,7 +96,15 @@ def fit(vectors: Floats) -> Model:
     }
 
 
-WORDS = Kind("audio-words", 1, "audio", ROW, 1, _Quantiser, {}, partial(shipped, "audio_words"))
+_SETTINGS = {
+    **cepstra.settings(_WINDOW, _SIZE, MEL),
+    **activity.SETTINGS,
+    "plp": (rasta.ORDER, rasta.POLE, rasta.LIFTER),
+    "words_per_frame": WORDS_PER_FRAME,
+}
+WORDS = Kind(
+    "audio-words", 1, "audio", ROW, 1, _Quantiser, _SETTINGS, partial(shipped, "audio_words")
+)
 TRAINING = Training(WORDS, _sampler, fit, least=10 * VOCABULARY_SIZE)
 
 
@@ -158,7 +168,8 @@ def _method(features: tuple[str, ...], thresholds: Thresholds) -> Method:
 
     bits = (VOCABULARY_SIZE ** len(features)).bit_length()
     name = "-".join(("audio-words", *features))
-    word_kind = WordKind(name, 1, WORDS, bits, partial(_stored_words, keys), payload_bytes=2)
+    settings = {"vocabulary_size": VOCABULARY_SIZE, "full_weight": FULL_WEIGHT}
+    word_kind = WordKind(name, 1, WORDS, bits, partial(_stored_words, keys), 2, settings)
     pairs = partial(_pairs, keys, word_kind)
     search = BagSearch(
         word_kind, partial(_Quantiser, rate=2), pairs, 0.5, 0.5, DECAY, thresholds, TRIM

@@ -100,7 +100,14 @@ WORDS = Kind(
     ROW,
     1 / REFERENCE_S,
     partial(_extractor, REFERENCE_S, 1),
-    shipped_model=partial(shipped, "visual_words"),
+    {
+        "side": SIDE,
+        "keypoints": KEYPOINTS,
+        "contrast": CONTRAST,
+        "probes": PROBES,
+        "centre_steps": CENTRE_STEPS,
+    },
+    partial(shipped, "visual_words"),
 )
 TRAINING = Training(WORDS, partial(_Sampler, QUERY_S), fit, least=2 * TOP_WORDS * BRANCHES)
 WORD_KIND = WordKind(
