@@ -1,5 +1,7 @@
 """Find copies in audio and video: which seconds came from which reference."""
 
+from cliptrace.comparison import Change, Comparison
+from cliptrace.comparison.api import diff
 from cliptrace.core.errors import (
     BatchError,
     CliptraceError,
@@ -20,8 +22,10 @@ from cliptrace.store.reports import KindInfo, Merged, Verification
 
 __all__ = [
     "BatchError",
+    "Change",
     "CliptraceError",
     "ClusterError",
+    "Comparison",
     "DamageError",
     "Duplicates",
     "Edits",
@@ -43,4 +47,5 @@ __all__ = [
     "UsageError",
     "Verification",
     "compare",
+    "diff",
 ]

@@ -7,6 +7,7 @@ import typer
 
 from cliptrace.cli import (
     demo,
+    diff,
     duplicates,
     evaluate,
     maintain,
@@ -43,6 +44,7 @@ app.command()(manage.info)
 app.command()(tag.tag)
 app.command()(maintain.verify)
 app.command()(maintain.merge)
+app.command()(diff.diff)
 app.command()(duplicates.duplicates)
 app.command()(monitor.monitor)
 app.command()(serve.serve)

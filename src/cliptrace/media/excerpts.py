@@ -19,10 +19,14 @@ _EXACT_FORMATS = ("mov", "matroska", "flac", "wav", "aiff", "mp3")
 _RUN_UP_S = 2.0
 
 
-class _Excerpt(Reader):
+class Excerpt(Reader):
+    @property
+    def can_jump(self) -> bool:
+        return bool(self.format.startswith(_EXACT_FORMATS))
+
     def blocks(self, start_s: float) -> Iterator[Block]:
         """The first track. Well before `start_s`, it may be silent or stand still."""
-        if start_s > 2 * _RUN_UP_S and self.format.startswith(_EXACT_FORMATS):
+        if start_s > 2 * _RUN_UP_S and self.can_jump:
             with suppress(av.FFmpegError):  # then it is read from its start
                 self._container.seek(round((self._origin_s + start_s - _RUN_UP_S) * av.time_base))
         PULSE.waited_s = 0.0
@@ -37,7 +41,7 @@ class _Excerpt(Reader):
 def cut_sound(path: str | Path, rate: int, first: int = 0, count: int = 2**62) -> Floats:
     """`count` mono samples from sample number `first` on, or fewer if the file ends."""
     parts, at = [np.zeros(0, np.float32)], 0
-    with _Excerpt(path, ["audio"], rate=rate) as reader:
+    with Excerpt(path, ["audio"], rate=rate) as reader:
         for block in reader.blocks(first / rate):
             assert not isinstance(block, Picture)
             if at + len(block) > first:
@@ -51,7 +55,7 @@ def cut_frames(
     path: str | Path, fps: float, first: int, count: int, size: tuple[int, int]
 ) -> Iterator[Bytes]:
     """`count` RGB frames from frame number `first` on, or fewer if the file ends."""
-    with _Excerpt(path, ["video"]) as reader:
+    with Excerpt(path, ["video"]) as reader:
         for picture in reader.blocks(first / fps):
             assert isinstance(picture, Picture)
             frames = picture.frames(fps)
@@ -63,7 +67,7 @@ def cut_frames(
 
 def shown_size(path: str | Path) -> tuple[int, int]:
     """The width and height of the first picture."""
-    with _Excerpt(path, ["video"]) as reader:
+    with Excerpt(path, ["video"]) as reader:
         return next((p.size for p in reader.blocks(0) if isinstance(p, Picture)), (0, 0))
 
 
@@ -74,7 +78,7 @@ def measure(path: str | Path, exactly: tuple[Medium, ...] = ()) -> tuple[tuple[M
             return header.media, header.stated_s
     lengths = []
     for medium in exactly or header.media[:1]:
-        with _Excerpt(path, [medium]) as reader:
+        with Excerpt(path, [medium]) as reader:
             for _ in reader.blocks(0):
                 pass
             lengths.append(reader.info.seconds)

@@ -2,18 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from cliptrace.core.arrays import Bytes
 
 # A frame that stays up longer comes in pieces, so that no consumer gets unbounded work at once.
 MAX_PICTURE_S = 1.0
+_PLANAR = frozenset(f"yuv{j}{n}p" for j in ("", "j") for n in (410, 411, 420, 422, 440, 444))
 
 
 def frames_between(start_s: float, end_s: float, rate: float) -> range:
@@ -33,6 +35,7 @@ class Scaler:
         self._sideways = abs(b) + abs(c) > abs(a) + abs(d)
         down, across = (b, c) if self._sideways else (d, a)
         self._order = np.s_[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+        self._turned = self._sideways or down < 0 or across < 0
         self.pixel_aspect = pixel_aspect
         self._converters: defaultdict[object, VideoReformatter] = defaultdict(VideoReformatter)
 
@@ -45,8 +48,40 @@ class Scaler:
             width, height = height, width
         converter = self._converters[width, height, layout]
         scaled = converter.reformat(frame, width, height, layout, interpolation="AREA", threads=1)
-        image = np.asarray(scaled.to_ndarray(), np.uint8)
-        return (image.swapaxes(0, 1) if self._sideways else image)[self._order].copy()
+        return self.upright(np.asarray(scaled.to_ndarray(), np.uint8)).copy()
+
+    def upright(self, image: Bytes) -> Bytes:
+        """A view of coded pixels as a player shows them."""
+        return (image.swapaxes(0, 1) if self._sideways else image)[self._order]
+
+    def planes(self, frame: av.VideoFrame) -> "Planes":
+        if (layout := frame.format.name) not in _PLANAR:
+            converter = self._converters["planar"]
+            frame = converter.reformat(frame, format="yuv420p", dst_color_range="MPEG", threads=1)
+        y, u, v = cast("Any", frame.planes)
+        return Planes(
+            np.ndarray((y.height, y.line_size), np.uint8, y),
+            np.ndarray((u.height, u.line_size), np.uint8, u),
+            np.ndarray((v.height, v.line_size), np.uint8, v),
+            y.width,
+            u.width,
+            frame.color_range == ColorRange.JPEG or layout.startswith("yuvj"),
+            self.upright if self._turned else None,
+        )
+
+
+class Planes(NamedTuple):
+    """A frame's own 8-bit luma and chroma, not copied. Rows are padded past their width."""
+
+    y: Bytes
+    u: Bytes
+    v: Bytes
+    width: int
+    chroma_width: int
+    full_range: bool
+    """Whether luma runs from 0 to 255 rather than from 16 to 235."""
+    upright: Callable[[Bytes], Bytes] | None
+    """Turns an image of this frame as a player would, unless it needs no turning."""
 
 
 @dataclass(slots=True)
@@ -67,6 +102,9 @@ class Picture:
 
     def frames(self, rate: float) -> range:
         return frames_between(self.start_s, self.end_s, rate)
+
+    def planes(self) -> Planes:
+        return self._scaler.planes(self._frame)
 
     def gray(self, width: int, height: int) -> Bytes:
         """Area averages, shape (height, width)."""

@@ -1,0 +1,253 @@
+"""Lay one track on another: the best path over candidate offsets, by the Viterbi algorithm.
+
+The query is cut into steps, which are frames or hundredths of a second. Each step follows one
+offset into the reference, or none. Only the offsets in play around a chunk are held at a time.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from cliptrace.comparison.findings import Piece
+from cliptrace.core.arrays import Bools, Doubles, Floats, Ints
+from cliptrace.core.intervals import Union
+from cliptrace.core.jit import kernel
+from cliptrace.core.match import Span
+
+CHUNK_S, LOOKAHEAD_S = 10.0, 1.0
+SURVIVORS = 4
+"""The offsets that are carried from one chunk into the next."""
+NOISE = 0.25
+"""A log ratio of distances that coding alone can cause. It counts only with `NOISE_WEIGHT`."""
+NOISE_WEIGHT = 0.1
+MAX_STEP_COST = 3.0
+GUIDE_BONUS = 0.6
+"""Per second, for following the other medium. It decides where this one is still or silent."""
+
+
+class Run(NamedTuple):
+    """The steps from `first` up to `last` follow one offset."""
+
+    first: int
+    last: int
+    offset: float
+
+
+class Pair(Protocol):
+    """A query and a reference, whose time is `speed` * the query's + an offset, in seconds."""
+
+    steps: int
+    rate: float
+    """Steps per second, on average."""
+    speed: float
+    reference_s: float
+    resolution_s: float
+    """Offsets that are closer are the same."""
+    switch_cost: float
+    min_extension: float
+    """The `likeness` that it takes to extend a run."""
+
+    def times(self, first: int, last: int) -> Doubles:
+        """The edges of these steps."""
+
+    def distances(self, offsets: Sequence[float], first: int, last: int) -> Floats:
+        """Shape (offsets, steps). They are positive, and under 1 for a match."""
+
+    def likeness(self, offset: float, first: int, last: int) -> Floats:
+        """For each step, positive if it could be an altered copy."""
+
+    def settle(self, offset: float, first: int, last: int) -> float:
+        """The exact offset that a rough one stands for."""
+
+    def propose(self, first: int, unmatched: Bools, near: float | None) -> Iterable[float]:
+        """Offsets for the steps from `first` on, near a given one or anywhere."""
+
+
+def trace(pair: Pair, guide: Sequence[Piece] = (), known: Sequence[Run] = ()) -> list[Run]:
+    """The runs, in order. A `guide` has the reference as A and the query as B."""
+    chunk = max(1, round(CHUNK_S * pair.rate))
+    leaders, entries = np.empty(pair.steps), np.empty(pair.steps, np.int64)
+    offsets: list[float] = []
+    totals, entered, best = np.zeros(1), np.zeros(1, np.int64), 0.0
+    for first in range(0, pair.steps, chunk):
+        last = min(pair.steps, first + chunk)
+        guided = _guided(pair, guide, first, last)
+        carried = len(offsets)
+        hints = [offset for offset, _ in guided]
+        hints += [run.offset for run in known if run.first < last and run.last > first]
+        hints += [] if first else [pair.settle(0.0, first, last)]
+        distances = _gather(pair, offsets, hints, first, last)
+        costs = _costs(distances)
+        if guide:
+            _follow(pair, costs, offsets, guided)
+        totals = np.append(totals, np.full(len(offsets) - carried, np.inf if first else 0.0))
+        entered = np.append(entered, np.zeros(len(offsets) - carried, np.int64))
+        states = np.empty(last - first, np.int64)
+        best = _advance(
+            costs, pair.switch_cost / 2, best, first, totals, entered, states, entries[first:last]
+        )
+        if last == pair.steps:  # leaving the last run is free
+            states[-1] = np.argmin(totals)
+            entries[-1] = entered[states[-1]]
+        leaders[first:last] = np.array([np.nan, *offsets])[states]
+        ranks = np.argsort(totals[1:], kind="stable")[:SURVIVORS]
+        ranks = ranks[(totals[1:][ranks] < best + pair.switch_cost / 2) | (ranks == ranks[:1])]
+        offsets = [offsets[rank] for rank in ranks]
+        totals, entered = totals[[0, *ranks + 1]], entered[[0, *ranks + 1]]
+    runs, last = [], pair.steps
+    while last:
+        first = int(entries[last - 1])
+        if not np.isnan(leaders[last - 1]):
+            runs.append(Run(first, last, float(leaders[last - 1])))
+        last = first
+    clipped = (_inside(pair, run) for run in reversed(runs))
+    return _extend(pair, [run for run in clipped if run.first < run.last])
+
+
+def piece_of(pair: Pair, run: Run) -> Piece:
+    start, end = (float(pair.times(step, step)[0]) for step in run[:2])
+    ends = (min(max(pair.speed * time + run.offset, 0), pair.reference_s) for time in (start, end))
+    return Piece(Span(*ends), Span(start, end))
+
+
+def stretches(flags: Bools) -> list[tuple[int, int]]:
+    """The first place and the end of each stretch of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _guided(pair: Pair, guide: Sequence[Piece], first: int, last: int) -> list[tuple[float, slice]]:
+    times = pair.times(first, last)
+    middles = (times[:-1] + times[1:]) / 2
+    found = []
+    for piece in guide:
+        if piece.b.start < times[-1] and piece.b.end > times[0]:
+            low, high = np.searchsorted(middles, piece.b).tolist()
+            if low < high:
+                offset = piece.to_a(middles[low]) - pair.speed * middles[low]
+                found.append((pair.settle(offset, first + low, first + high), slice(low, high)))
+    return found
+
+
+def _follow(
+    pair: Pair, costs: Floats, offsets: list[float], guided: list[tuple[float, slice]]
+) -> None:
+    bonus = GUIDE_BONUS / pair.rate
+    costs[0] -= bonus
+    for offset, steps in guided:
+        costs[0, steps] += bonus
+        costs[1 + np.argmin(np.abs(np.subtract(offsets, offset))), steps] -= bonus
+
+
+def _gather(pair: Pair, offsets: list[float], hints: list[float], first: int, last: int) -> Floats:
+    """Add to `offsets` those worth trying in a chunk, and return the distances of them all."""
+    ahead = min(pair.steps, last + round(LOOKAHEAD_S * pair.rate))
+
+    def admit(proposed: Iterable[float]) -> list[float]:
+        before = len(offsets)
+        for offset in proposed:
+            if all(abs(offset - other) >= pair.resolution_s for other in offsets):
+                offsets.append(offset)
+        return offsets[before:]
+
+    admit(hints)
+    distances = pair.distances(offsets, first, ahead)
+    for near in offsets[0], None:
+        if new := admit(pair.propose(first, distances.min(axis=0) > 1, near)):
+            distances = np.vstack([distances, pair.distances(new, first, ahead)])
+    return distances[:, : last - first]
+
+
+def _costs(distances: Floats) -> Floats:
+    """Row 0 is for following no offset."""
+    logs = np.log(np.vstack([np.ones_like(distances[:1]), distances]))
+    excess = np.minimum(logs - logs.min(axis=0), MAX_STEP_COST)
+    return np.asarray(excess - (1 - NOISE_WEIGHT) * np.minimum(excess, NOISE), np.float32)
+
+
+@kernel
+def _advance(
+    costs: Floats,
+    toll: float,
+    best: float,
+    first: int,
+    totals: Doubles,
+    entered: Ints,
+    states: Ints,
+    entries: Ints,
+) -> float:
+    """Taking up an offset and leaving it each cost `toll`. `best` is the total after leaving."""
+    for step in range(costs.shape[1]):
+        least, leader = np.inf, 0
+        for state in range(len(totals)):
+            fee = toll if state else 0.0
+            if best + fee < totals[state]:
+                totals[state], entered[state] = best + fee, first + step
+            totals[state] += costs[state, step]
+            if totals[state] + fee < least:
+                least, leader = totals[state] + fee, state
+        best, states[step], entries[step] = least, leader, entered[leader]
+    return best
+
+
+def _inside(pair: Pair, run: Run, free: Span | None = None) -> Run:
+    """The steps of a run whose middles fall within the reference, or within a part of it."""
+    times = pair.times(run.first, run.last)
+    middles = pair.speed * (times[:-1] + times[1:]) / 2 + run.offset
+    low, high = np.searchsorted(middles, free or (0, pair.reference_s)).tolist()
+    return Run(run.first + low, run.first + high, run.offset)
+
+
+def _extend(pair: Pair, runs: list[Run]) -> list[Run]:
+    """Let runs grow over altered steps, into parts of the reference that nothing else follows."""
+    used = Union(piece_of(pair, run).a for run in runs)
+    grown: list[Run] = []
+    for place, run in enumerate(runs):
+        before = grown[-1] if grown else None
+        if before and abs(before.offset - run.offset) < pair.resolution_s:
+            gap = Run(before.last, run.first, run.offset)
+            if _bridges(pair, gap):
+                run = run._replace(first=grown.pop().first)
+        low = grown[-1].last if grown else 0
+        high = runs[place + 1].first if place + 1 < len(runs) else pair.steps
+        back = _reach(pair, Run(low, run.first, run.offset), used, -1)
+        ahead = _reach(pair, Run(run.last, high, run.offset), used, 1)
+        run = Run(run.first - back, run.last + ahead, run.offset)
+        used.add(piece_of(pair, run).a)
+        if grown and grown[-1][1:] == (run.first, run.offset):
+            run = run._replace(first=grown.pop().first)
+        grown.append(run)
+    return grown
+
+
+def _likeness(pair: Pair, run: Run) -> Floats:
+    chunk = max(1, round(CHUNK_S * pair.rate))
+    firsts = range(run.first, run.last, chunk)
+    return np.concatenate(
+        [pair.likeness(run.offset, at, min(run.last, at + chunk)) for at in firsts]
+    )
+
+
+def _bridges(pair: Pair, gap: Run) -> bool:
+    """Whether no part of a gap is clearly something else."""
+    if gap.first == gap.last:
+        return True
+    sums = np.cumsum(np.append(0, _likeness(pair, gap)))
+    return bool(
+        sums[-1] > 0 and (np.maximum.accumulate(sums) - sums).max() < 2 * pair.min_extension
+    )
+
+
+def _reach(pair: Pair, gap: Run, used: Union, direction: int) -> int:
+    """How many steps of a gap, from its start or its end, belong to the run beside it."""
+    if gap.first >= gap.last or not (free := used.gaps(piece_of(pair, gap).a)):
+        return 0
+    open_ = _inside(pair, gap, free[min(direction, 0)])
+    beside = open_.first == gap.first if direction > 0 else open_.last == gap.last
+    if not beside or open_.first >= open_.last:
+        return 0
+    gains = np.cumsum(_likeness(pair, open_)[::direction])
+    if gains[-1] > 0 and gains.max() - gains[-1] < pair.min_extension <= gains.max():
+        return len(gains)
+    return int(gains.argmax()) + 1 if gains.max() >= pair.min_extension else 0

@@ -1,0 +1,284 @@
+"""Find what was altered in frames that both files have: a caption, a blur, the colours."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cliptrace.comparison.findings import Findings, Mark
+from cliptrace.comparison.path import stretches
+from cliptrace.comparison.picture.frames import BLOCK, COLUMNS, HEIGHT, ROWS, WIDTH, Frames
+from cliptrace.comparison.picture.geometry import Placement
+from cliptrace.comparison.results import Region
+from cliptrace.core.arrays import Array, Bools, Bytes, Floats, Ints
+from cliptrace.core.intervals import Union
+from cliptrace.core.jit import kernel
+from cliptrace.core.match import Span
+
+CHUNK = 128
+FLAT_VARIANCE = 150.0
+"""A block's error is taken relative to its variance in both files, plus this."""
+MIN_SCORE = 0.06
+"""No smaller relative error is an alteration, however clean the rest of the frame is."""
+NOISE_FACTOR = 14.0
+"""Nor is one under this many times the frame's usual."""
+SURE_S = 0.3
+"""A block must stay over the limit this long, or for less if it is far over."""
+FLASH = 6.0
+"""So many times the limit count in a single frame."""
+JOIN_S = 1.0
+COLOUR_ERROR = 9.0
+"""Levels of chroma, which a block's mean must be off by at least."""
+TONE_ERROR = 5.0
+"""Grey levels by which the whole picture must be brighter or darker."""
+GREY = 1.2
+"""Levels of chroma, under which a picture has no colour."""
+MIN_GLOBAL_S = 0.5
+
+
+@dataclass(slots=True)
+class _Patch:
+    """Blocks that differ, next to each other in time and place."""
+
+    span: Span
+    box: Region
+    """In blocks."""
+    sums: Floats
+    """Of the variances in A and in B, and of the error."""
+
+    def touches(self, other: "_Patch") -> bool:
+        ours, theirs = self.box, other.box
+        across = min(ours.right, theirs.right) - max(ours.left, theirs.left)
+        down = min(ours.bottom, theirs.bottom) - max(ours.top, theirs.top)
+        return self.span.overlap(other.span) > -JOIN_S and across >= -2 and down >= -1
+
+    def absorb(self, other: "_Patch") -> None:
+        low, high = map(min, self.box[:2], other.box[:2]), map(max, self.box[2:], other.box[2:])
+        self.span, self.box = self.span.cover(other.span), Region(*low, *high)
+        self.sums = self.sums + other.sums
+
+    @property
+    def note(self) -> str:
+        in_a, in_b, error = self.sums
+        if in_b > 1.5 * in_a:
+            return "caption or logo added"
+        if in_a > 1.5 * in_b:
+            return "blurred, covered or removed"
+        return "other detail" if error > 0.02 * (in_a + in_b) else "other colour"
+
+
+class Inspector:
+    """Is shown the pairs of frames in the order of B."""
+
+    def __init__(self, a: Frames, b: Frames, *, loose: bool, soft: bool) -> None:
+        self._a, self._b, self._loose, self._soft = a, b, loose, soft
+        self._patches: list[_Patch] = []
+        self._whole: dict[str, Union] = {}
+        self._evidence = np.zeros((ROWS, COLUMNS), np.float32)
+        self._ages = np.zeros((ROWS, COLUMNS), np.int64)
+
+    def inspect(self, in_a: Ints, in_b: Ints) -> None:
+        """The frames of one piece."""
+        self._evidence[:], self._ages[:] = 0, 0
+        ends = np.append(self._b.edges[in_b], self._b.edges[in_b[-1] + 1])
+        for first in range(0, len(in_a), CHUNK):
+            part = slice(first, first + CHUNK)
+            scores, measures = self._scores(in_a[part], in_b[part], ends[first : first + CHUNK + 1])
+            step = len(in_b) / (ends[-1] - ends[0])
+            ages = _persist(scores, max(2.0, SURE_S * step), self._evidence, self._ages)
+            if ages.any():
+                self._collect(ages, measures, ends, first)
+
+    def report(self, findings: Findings, placement: Placement | None) -> None:
+        for patch in self._patches:
+            region = Region(*np.divide(patch.box, [COLUMNS, ROWS] * 2).tolist())
+            region = placement.in_b(region) if placement else region
+            findings.marks.append(Mark(patch.span, patch.note, region))
+        if self._patches:
+            seconds = Union(patch.span for patch in self._patches).seconds
+            findings.assets.both(f"its own version of a part of the picture, for {seconds:.1f} s")
+        for note, union in self._whole.items():
+            if spans := [span for span in _joined(union, findings) if span.seconds >= MIN_GLOBAL_S]:
+                findings.marks += [Mark(span, note) for span in spans]
+                if note == "colour lost":
+                    findings.assets.a.append("colour")
+                elif note == "colour gained":
+                    findings.assets.b.append("colour")
+                else:
+                    findings.assets.both("its own grading")
+
+    def regions_at(self, time_s: float) -> list[Region]:
+        """What differs at a time of B, in shares of the common picture."""
+        boxes = (
+            p.box for p in self._patches if p.span.start - JOIN_S < time_s < p.span.end + JOIN_S
+        )
+        return [Region(*np.divide(box, [COLUMNS, ROWS] * 2).tolist()) for box in boxes]
+
+    def _scores(self, in_a: Ints, in_b: Ints, times: Array) -> tuple[Floats, Floats]:
+        """Each block's error as a multiple of its limit, and what that was computed from."""
+        ours, theirs = self._thumbnails(self._a, in_a), self._thumbnails(self._b, in_b)
+        ours = self._match_tones(ours, in_a, in_b, times)
+        measures = _measure(ours, theirs)
+        in_ours, in_theirs, error = measures
+        if self._loose:  # the two may show moments between each other's frames
+            moved = [
+                _measure(ours, self._thumbnails(self._a, np.clip(in_a + way, 0, len(self._a) - 1)))[
+                    2
+                ]
+                for way in (-1, 1)
+            ]
+            error = np.maximum(error - 0.5 * np.minimum(*moved), 0)
+        relative = error / (in_ours + in_theirs + FLAT_VARIANCE)
+        scores = relative / np.maximum(MIN_SCORE, NOISE_FACTOR * _usual(relative))
+        return np.maximum(scores, self._colour_scores(in_a, in_b, times)), measures
+
+    def _thumbnails(self, frames: Frames, places: Ints) -> Bytes:
+        images = frames.thumbnails.take(places)
+        if self._soft:
+            for image in images:
+                cv2.GaussianBlur(image, (3, 3), 0, image)
+        return images
+
+    def _match_tones(self, thumbnails: Bytes, in_a: Ints, in_b: Ints, times: Array) -> Bytes:
+        """Give A's thumbnails B's brightness and contrast, where those differ all over."""
+        ours, theirs = self._a.signatures.take(in_a), self._b.signatures.take(in_b)
+        errors = cv2.absdiff(ours, theirs)
+        suspect = np.flatnonzero(np.count_nonzero(errors > 2, axis=1) > errors.shape[1] // 3)
+        if not len(suspect):
+            return thumbnails
+        x, y = ours[suspect] / 128 - 1, theirs[suspect] / 128 - ours[suspect] / 128
+        powers, weights = np.stack([np.ones_like(x), x, x * x], axis=2), np.ones_like(x)
+        for _ in range(3):
+            weighted = (powers * weights[..., None]).transpose(0, 2, 1)
+            terms = np.linalg.solve(weighted @ powers + 1e-3 * np.eye(3), weighted @ y[..., None])
+            shifts = (powers @ terms)[..., 0]
+            weights = 1 / (1 + (128 * (y - shifts) / 3) ** 2)
+        better = np.median(np.abs(y - shifts), axis=1) < 0.6 * np.median(np.abs(y), axis=1)
+        levels = np.arange(256)
+        curves = levels + 128 * terms[..., 0] @ np.vander(levels / 128 - 1, 3, True).T
+        for place, curve in zip(suspect[better], curves[better], strict=True):
+            thumbnails[place] = cv2.LUT(
+                thumbnails[place], np.clip(curve + 0.5, 0, 255).astype(np.uint8)
+            )
+        changed = np.zeros(len(ours), np.bool_)
+        changed[suspect] = better & (128 * np.abs(shifts).mean(axis=1) > TONE_ERROR)
+        self._note("other brightness or contrast", changed, times)
+        return thumbnails
+
+    def _colour_scores(self, in_a: Ints, in_b: Ints, times: Array) -> Floats:
+        errors, sums = _colour_errors(self._a.colours.take(in_a), self._b.colours.take(in_b))
+        ours, theirs, apart = np.sqrt(sums)
+        lost, gained = (theirs < GREY) & (ours > 3 * GREY), (ours < GREY) & (theirs > 3 * GREY)
+        usual = _usual(errors)
+        other = (apart > 3 + 0.25 * np.maximum(ours, theirs)) & (usual[:, 0, 0] > apart**2 / 4)
+        self._note("colour lost", lost, times)
+        self._note("colour gained", gained, times)
+        self._note("other colours", other & (np.minimum(ours, theirs) >= GREY), times)
+        errors[
+            other | (np.minimum(ours, theirs) < GREY) & (np.maximum(ours, theirs) > 1.5 * GREY)
+        ] = 0
+        return np.asarray(errors / (COLOUR_ERROR**2 + NOISE_FACTOR * usual), np.float32)
+
+    def _note(self, note: str, frames: Bools, times: Array) -> None:
+        for first, last in stretches(frames) if frames.any() else ():
+            self._whole.setdefault(note, Union()).add((float(times[first]), float(times[last])))
+
+    def _collect(self, ages: Ints, measures: Floats, ends: Array, first: int) -> None:
+        for step in np.flatnonzero(ages.any(axis=(1, 2))).tolist():
+            count, labels, boxes, _ = cv2.connectedComponentsWithStats(
+                (ages[step] > 0).astype(np.uint8)
+            )
+            for label in range(1, count):
+                left, top, width, height = boxes[label, :4].tolist()
+                blocks = labels == label
+                since = first + step + 1 - int(ages[step][blocks].max())
+                span = Span(float(ends[since]), float(ends[first + step + 1]))
+                box = Region(left, top, left + width, top + height)
+                patch = _Patch(span, box, measures[:, step, blocks].sum(axis=1))
+                for place in reversed(range(max(0, len(self._patches) - 32), len(self._patches))):
+                    if self._patches[place].touches(patch):
+                        patch.absorb(self._patches.pop(place))
+                self._patches.append(patch)
+
+
+def _joined(union: Union, findings: Findings) -> Iterator[Span]:
+    """Its spans, joined across short gaps and black frames, which show no change of tone."""
+    whole = Union(union)
+    for gap in union.gaps(Span(0.0, findings.seconds[1])):
+        if gap.seconds - findings.blank[1].overlap(gap) < min(3 * JOIN_S, union.seconds / 4):
+            whole.add(gap)
+    return iter(whole)
+
+
+def _usual(values: Floats) -> Floats:
+    """Each frame's upper quartile, which an alteration of a part of it does not reach."""
+    some = values.reshape(len(values), -1)[:, ::3]
+    return np.sort(some, axis=1)[:, 3 * some.shape[1] // 4, None, None]
+
+
+@kernel
+def _measure(ours: Bytes, theirs: Bytes) -> Floats:
+    """For each block of each frame, the two variances and the mean squared error."""
+    out = np.empty((3, len(ours), ROWS, COLUMNS), np.float32)
+    sums = np.empty((5, WIDTH), np.float32)
+    flat, blocks = sums.reshape(-1), np.empty(5 * COLUMNS, np.float32)
+    for frame in range(len(ours)):
+        for row in range(ROWS):
+            sums[:] = 0
+            for y in range(row * BLOCK, min(HEIGHT, row * BLOCK + BLOCK)):
+                one, other = ours[frame, y], theirs[frame, y]
+                for x in range(WIDTH):
+                    p, q = np.float32(one[x]), np.float32(other[x])
+                    sums[0, x] += p
+                    sums[1, x] += q
+                    sums[2, x] += p * p
+                    sums[3, x] += q * q
+                    sums[4, x] += (p - q) * (p - q)
+            for n in range(5 * COLUMNS):
+                total = flat[4 * n] + flat[4 * n + 1] + flat[4 * n + 2] + flat[4 * n + 3]
+                blocks[n] = total * np.float32(1 / BLOCK**2)
+            for n in range(COLUMNS):
+                out[0, frame, row, n] = blocks[2 * COLUMNS + n] - blocks[n] ** 2
+                out[1, frame, row, n] = blocks[3 * COLUMNS + n] - blocks[COLUMNS + n] ** 2
+                out[2, frame, row, n] = blocks[4 * COLUMNS + n]
+    return out
+
+
+@kernel
+def _colour_errors(ours: Bytes, theirs: Bytes) -> tuple[Floats, Floats]:
+    """Each block's squared error; and each frame's mean square in ours, in theirs and between."""
+    count = ROWS * COLUMNS
+    errors, sums = np.zeros((len(ours), count), np.float32), np.zeros((3, len(ours)), np.float32)
+    for frame in range(len(ours)):
+        pp = qq = apart = np.float32(0)
+        for plane in range(2):
+            one, other, out = (
+                ours[frame, plane].reshape(-1),
+                theirs[frame, plane].reshape(-1),
+                errors[frame],
+            )
+            for n in range(count):
+                p, q = np.float32(one[n]) - np.float32(128), np.float32(other[n]) - np.float32(128)
+                out[n] += (p - q) * (p - q)
+                pp, qq, apart = pp + p * p, qq + q * q, apart + (p - q) * (p - q)
+        sums[0, frame], sums[1, frame], sums[2, frame] = pp / count, qq / count, apart / count
+    return errors.reshape(len(ours), ROWS, COLUMNS), sums
+
+
+@kernel
+def _persist(scores: Floats, needed: float, evidence: Floats, ages: Ints) -> Ints:
+    """For how many frames each block has been over its limit, once that is long enough to count."""
+    out = np.zeros(scores.shape, np.int64)
+    for frame in range(len(scores)):
+        for row in range(ROWS):
+            for column in range(COLUMNS):
+                score = scores[frame, row, column]
+                if score < 1:
+                    evidence[row, column], ages[row, column] = 0, 0
+                    continue
+                ages[row, column] += 1
+                evidence[row, column] += max(1.0, needed * (score / FLASH) ** 2)
+                if evidence[row, column] >= needed:
+                    out[frame, row, column] = ages[row, column]
+    return out
