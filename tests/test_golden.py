@@ -73,7 +73,7 @@ TWINS = {
         lambda old, new: (
             near(old, new, x=1, y=1, size=2, angle=3, aspect=0) & (bits(old, new, "code") <= 4)
         ),
-        0.85,
+        0.9,
     ),
     "crim-cepstra": (
         lambda old, new: near(old, new, level=0.07, cepstra=0.02) & (bits(old, new, "word") == 0),
@@ -85,7 +85,7 @@ TWINS = {
         lambda old, new: (
             near(old, new, place=0.002, axis=0.002, word=0) & (bits(old, new, "signature") <= 8)
         ),
-        0.7,
+        0.8,
     ),
 }
 

@@ -1,5 +1,6 @@
 """From format 1 to the present one. `test_index.py` reads each format as it is."""
 
+import io
 import shutil
 import sqlite3
 import subprocess
@@ -7,8 +8,10 @@ import sys
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from zipfile import ZipFile
 from zlib import crc32
 
+import numpy as np
 import pytest
 from kit import excerpt, files, files_limited_to, flip, inline_index, names
 
@@ -62,10 +65,10 @@ def format_of(folder):
         return catalog.format
 
 
-def as_format_1_wrote(folder, table, sql):
+def as_format_1_wrote(folder, table, sql, *parameters):
     """Change the catalog, and its checksum to fit."""
     with closing(sqlite3.connect(folder / "catalog.sqlite")) as db, db:
-        db.execute(sql)
+        db.execute(sql, parameters)
         total = sum(crc32(ascii(row).encode()) for row in db.execute(f"SELECT * FROM {table}"))
         db.execute("UPDATE seals SET total = ? WHERE name = ?", (total, table))
 
@@ -166,6 +169,20 @@ def test_the_files_of_format_1_still_tell_what_is_lost(old):
         path.unlink()
     report = old.verify(repair=True)
     assert (report.lost, report.recovered) == (("/media/film.mkv",), ("/media/song.flac",))
+
+
+def test_an_index_that_was_made_under_numpy_2_1_is_like_any_other(old, stocked):
+    """That version took a keyword of `savez` for an array, which so got into models and digests."""
+    packed = io.BytesIO()
+    with ZipFile(packed, "w") as archive, archive.open("allow_pickle.npy", "w") as file:
+        np.save(file, False)
+    sql = "UPDATE kinds SET model = ? WHERE name = 'peaks'"
+    as_format_1_wrote(old.path, "kinds", sql, packed.getvalue())
+    for path in old.path.glob("prints/*.peaks"):
+        write_trailer(path, {**read_trailer(path), "recipe": "c953d09d39336bf9"})
+    assert stocked.merge(old.path).added == 2
+    (old.path / "catalog.sqlite").unlink()
+    assert old.verify(repair=True).lost == ()
 
 
 def test_a_merge_reads_format_1_and_leaves_it_so(old, stocked):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cliptrace.core.arrays import Array
 from cliptrace.core.errors import DamageError, StoreError, UsageError
 from cliptrace.core.records import KindKey
 from cliptrace.protocol import Kind, Model, WordKind
@@ -15,6 +16,9 @@ from cliptrace.store import format1
 from cliptrace.store.catalog import Catalog
 from cliptrace.store.schema import NAME
 from cliptrace.store.trailers import Trailer
+
+_STRAY = {"allow_pickle": np.array(False)}
+"""Under NumPy 2.1 and older, release 0.1.0 saved this keyword as an array of every model."""
 
 
 class Definition(NamedTuple):
@@ -44,7 +48,7 @@ class Definition(NamedTuple):
 
     def model(self) -> Model:
         with np.load(io.BytesIO(self.packed_model), allow_pickle=False) as arrays:
-            return dict(arrays)
+            return {name: arrays[name] for name in arrays if name not in _STRAY}
 
     def trailer(self) -> Trailer:
         """What a fingerprint file says of its definition, in case the catalog is lost."""
@@ -55,7 +59,8 @@ class Definition(NamedTuple):
         """Whether a fingerprint of this kind and version has these settings and this model."""
         digested = trailer.get("settings", format1.constants()["parameters"].get(self.name, {}))
         return not self.differences(self.from_trailer(trailer, b"").settings) and (
-            not self.packed_model or self._digest(digested) == trailer["recipe"]
+            not self.packed_model
+            or trailer["recipe"] in (self._digest(digested), self._digest(digested, **_STRAY))
         )
 
     def differences(self, settings: str) -> str:
@@ -80,9 +85,9 @@ class Definition(NamedTuple):
             f"{differences}, so this cliptrace cannot use them"
         )
 
-    def _digest(self, settings: Mapping[str, Any]) -> str:
+    def _digest(self, settings: Mapping[str, Any], **stray: Array) -> str:
         digest = hashlib.sha256(_json([self.name, self.version, settings]).encode())
-        for name, array in sorted(self.model().items()) if self.packed_model else ():
+        for name, array in sorted({**self.model(), **stray}.items()) if self.packed_model else ():
             digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
         return digest.hexdigest()[:16]
 
@@ -100,7 +105,8 @@ def word_settings_of(word_kind: WordKind) -> str:
 
 def pack(model: Model) -> bytes:
     packed = io.BytesIO()
-    np.savez_compressed(packed, allow_pickle=False, **model)
+    arrays: Mapping[str, Any] = model
+    np.savez_compressed(packed, **arrays)
     return packed.getvalue()
 
 
