@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, Type
 import numpy as np
 
 from cliptrace.core.arrays import Array, Rows
+from cliptrace.core.intervals import Union
 from cliptrace.core.match import Hit, Medium, Span
 from cliptrace.core.options import Options
 from cliptrace.core.records import KindKey, Reference
@@ -41,6 +42,11 @@ class Scanner(Protocol):
         """All hits, those under the threshold included."""
 
 
+class WatchfulScanner(Protocol):
+    activity: Union
+    """The seconds of the track so far that are neither black nor silent."""
+
+
 class DivisibleScanner(Scanner, Protocol):
     """Can search one part of a track, or join what scanners of consecutive parts found."""
 
@@ -51,7 +57,7 @@ class DivisibleScanner(Scanner, Protocol):
         """Take the findings of the next part, whose time 0 is at this moment."""
 
 
-class LiveScanner(Scanner, Protocol):
+class LiveScanner(Scanner, WatchfulScanner, Protocol):
     """Searches in short steps, and tells what it has found so far."""
 
     index: "IndexReader"
@@ -66,7 +72,7 @@ class LiveScanner(Scanner, Protocol):
         """Drop the copies that ended before a moment."""
 
 
-class StoredScanner(Protocol):
+class StoredScanner(WatchfulScanner, Protocol):
     """Searches one track of a reference by its stored fingerprints."""
 
     capped: bool
@@ -181,6 +187,9 @@ class Detector:
     live: Callable[[IndexReader], LiveScanner] | None = None
     recall: Callable[[IndexReader, Fingerprint, Reference], StoredScanner] | None = None
     """Takes a fingerprint of the first of `kinds`."""
+    activity: Callable[[IndexReader, int, Span], Union] | None = None
+    """The seconds within a span in which a reference is not blank. If it is set, the scanners are
+    `WatchfulScanner`s."""
 
     @property
     def medium(self) -> Medium:

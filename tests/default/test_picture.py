@@ -8,6 +8,7 @@ import pytest
 from kit import inline_index, rows, rows_about
 
 from cliptrace import synthetic
+from cliptrace.core.intervals import Union
 from cliptrace.media.encode import write_media
 
 FPS, SIZE = 10, (320, 180)
@@ -53,6 +54,8 @@ def films():
     made["slides"] = np.repeat(np.concatenate([film(20 + i, 0.1) for i in range(3)]), 40 * FPS, 0)
     made["branded"] = branded(np.concatenate([film(3, 6), BLACK]))
     made["studio"] = studio(1)
+    spot = film(5, 30)
+    made["twice"] = np.concatenate([film(4, 16), spot[:250], film(6, 16), spot])
     made["leader"] = np.concatenate([bars(), BLACK])
     return made
 
@@ -123,6 +126,18 @@ def test_repeats_and_cuts_give_their_pieces(search, films):
     assert rows(found) == about(("one", 0, 4, 0), ("one", 4, 8, 0), ("one", 8, 15, 7))
 
 
+def test_a_replaced_scene_is_a_hole(search, films):
+    found = search(films["one"][:50], film(95, 1.5), films["one"][65:])
+    assert rows(found) == about(("one", 0, 5, 0), ("one", 6.5, 14, 6.5))
+
+
+def test_evidence_moves_to_no_place_that_shows_something_else(search, films):
+    found = search(films["twice"][:160], films["twice"][570:])
+    first, *_ = rows(found)
+    assert (first[1], first[3]) == pytest.approx((0, 0), abs=0.21)
+    assert Union(m.query_span for m in found).seconds == pytest.approx(46, abs=0.5)
+
+
 @pytest.mark.parametrize(("name", "seconds"), [("long", 45), ("slides", 120)])
 def test_a_long_copy_is_one_row(search, films, name, seconds):
     assert rows(search(film(93, 3), films[name])) == about((name, 3, 3 + seconds, 0))
@@ -141,3 +156,11 @@ def test_another_take_of_a_scene_is_no_copy(search, films):
 
 def test_black_bars_and_a_shared_logo_are_no_evidence(search):
     assert search(bars(), BLACK, branded(film(94, 6)), branded(BLACK)) == []
+
+
+@pytest.mark.parametrize("size", [(40, 200), (400, 50)])
+def test_a_long_thin_picture_matches_itself(tmp_path, size):
+    path = write_media(tmp_path / "thin.mkv", frames=synthetic.frames(7, 5, FPS, size), fps=FPS)
+    with inline_index(tmp_path / "index") as built:
+        built.add(path)
+        assert rows(built.search(path)) == about(("thin", 0, 5, 0))

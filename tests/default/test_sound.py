@@ -8,7 +8,9 @@ import scipy.signal
 from kit import inline_index, rows, rows_about
 
 from cliptrace import Options, synthetic
+from cliptrace.core.intervals import Union
 from cliptrace.jobs.views import snapshot
+from cliptrace.matching.tracking import SUPPORT
 from cliptrace.media.encode import write_media
 from cliptrace.methods.default import METHOD, scale
 from cliptrace.methods.default.audio import score
@@ -20,6 +22,9 @@ SONGS = {f"song{seed}": synthetic.music(seed, 100 if seed == 0 else 20, RATE) fo
 SONGS["loop"] = LOOP
 SONGS["medley"] = np.concatenate([synthetic.music(60, 5, RATE), SONGS["song5"][: 8 * RATE]])
 SONGS["tone"] = np.float32(0.3 * np.sin(np.arange(20 * RATE) * 2 * np.pi * 997 / RATE))
+SONGS["paused"] = synthetic.music(61, 19, RATE) * np.float32(
+    np.repeat([1, 1e-3, 1], [8 * RATE, 3 * RATE, 8 * RATE])
+)
 SONGS["silence"] = np.zeros(20 * RATE, np.float32)
 
 
@@ -73,7 +78,7 @@ def test_another_speed_under_speech(search, speed):
 def test_a_tune_played_again_at_another_tempo_is_no_copy(seconds, per_second, warped, copy):
     """The first row's evidence is that of two real pieces that share a theme."""
     cells = np.zeros((round(seconds / 0.064), score.WARPED + 1))
-    cells[:, -2:] = per_second * 0.064, warped
+    cells[:, [SUPPORT, score.WARPED]] = per_second * 0.064, warped
     assert (scale.score(SCORING.tail, score.score(cells)) > 2) == copy
 
 
@@ -98,6 +103,34 @@ def test_back_to_back_gives_two_rows(search):
 def test_a_cut_gives_its_pieces(search):
     found = search(part("song1", 0, 7), part("song1", 9, 20))
     assert rows(found) == about(("song1", 0, 7, 0), ("song1", 7, 18, 9))
+
+
+@pytest.mark.parametrize("seconds", [1.5, 5])
+@pytest.mark.parametrize("level", [1, 0], ids=["other-music", "muted"])
+def test_a_replaced_passage_is_a_hole(search, seconds, level):
+    end = 7 + seconds
+    found = search(part("song1", 0, 7), level * other(seconds), part("song1", end, 20))
+    assert rows(found) == about(("song1", 0, 7, 0), ("song1", end, 20, end))
+
+
+def test_a_pause_that_noise_fills_is_no_hole(search):
+    noise = np.random.default_rng(0).normal(0, SONGS["paused"].std() / 20, 19 * RATE)
+    assert rows(search(np.float32(SONGS["paused"] + noise))) == about(("paused", 0, 19, 0))
+
+
+def test_evidence_moves_to_no_place_that_holds_other_sound(tmp_path):
+    lecture, spot = other(16, 63), other(30, 62)
+    sounds = {"twice": [lecture, spot[: 25 * RATE], other(16), spot], "q": [lecture, spot]}
+    twice, query = (
+        write_media(tmp_path / f"{name}.wav", sound=np.concatenate(parts), rate=RATE)
+        for name, parts in sounds.items()
+    )
+    with inline_index(tmp_path / "index") as built:
+        built.add(twice)
+        found = built.search(query)
+    first, *_ = rows(found)
+    assert (first[1], first[3]) == pytest.approx((0, 0), abs=0.3)
+    assert Union(m.query_span for m in found).seconds == pytest.approx(46, abs=0.5)
 
 
 @pytest.mark.parametrize(("name", "seconds"), [("song0", 100), ("loop", 112)])

@@ -6,7 +6,7 @@ from cliptrace import Options, Span, training
 from cliptrace.core.match import Hit
 from cliptrace.methods.papers.crim import audio as crim_audio
 from cliptrace.methods.papers.crim import fused as crim
-from cliptrace.methods.papers.late_fusion import join_fragments
+from cliptrace.methods.papers.late_fusion import join_fragments, pair_media
 from cliptrace.methods.papers.words import audio as words_audio
 from cliptrace.methods.papers.words import fused as words
 from cliptrace.methods.papers.words import video as words_video
@@ -27,9 +27,15 @@ def test_the_pool_keeps_the_best_of_overlapping_hits():
     assert set(crim_audio.POOL.fuse(hits, None, Options())) == set(hits[1:])
 
 
-def test_crim_adds_counts_unites_spans_and_prefers_both_media():
+def test_both_media_are_claimed_only_where_both_match():
+    hits = [hit(1, 0, 600, 6000), hit(1, 0, 301, 100, "video")]
+    pairs = [(*p.hit.query_span, p.hit.media, p.audio, p.video) for p in pair_media(hits)]
+    assert pairs == [(0, 301, "audio+video", 6000, 100), (301, 600, "audio", 2990, 0)]
+
+
+def test_crim_adds_counts_and_prefers_both_media():
     later = hit(3, 30, 40, 90)
-    hits = [hit(1, 0, 8, 60), hit(1, 2, 10, 100, "video"), hit(2, 0, 10, 500), later]
+    hits = [hit(1, 0, 9, 60), hit(1, 1, 10, 100, "video"), hit(2, 0, 10, 500), later]
     both = hit(1, 0, 10, 60 + crim.VIDEO_WEIGHT * 100, "audio+video")
     assert crim.fuse(hits, None, Options()) == [both, later]
 

@@ -13,8 +13,7 @@ class Union:
 
     def __init__(self, spans: Iterable[tuple[float, float]] = ()) -> None:
         self._edges: list[float] = []  # start, end, start, end, ... in order
-        for span in spans:
-            self.add(span)
+        self.update(spans)
 
     def __iter__(self) -> Iterator[Span]:
         """Its separate spans, in order."""
@@ -49,6 +48,10 @@ class Union:
             held = sum(touched[1::2]) - sum(touched[::2])
         self._edges[low:high] = start, end
         return end - start - held
+
+    def update(self, spans: Iterable[tuple[float, float]]) -> None:
+        for span in spans:
+            self.add(span)
 
     def _parts(self, span: Span, *, covered: bool) -> list[Span]:
         low, high = bisect_right(self._edges, span.start), bisect_left(self._edges, span.end)

@@ -24,6 +24,9 @@ class Span(NamedTuple):
         """Seconds in common; negative for a gap."""
         return min(self.end, other.end) - max(self.start, other.start)
 
+    def shifted(self, seconds: float) -> "Span":
+        return Span(self.start + seconds, self.end + seconds)
+
     def cover(self, other: "Span") -> "Span":
         """The shortest span that holds both."""
         return Span(min(self.start, other.start), max(self.end, other.end))
@@ -69,6 +72,8 @@ class Hit:
     evidence: tuple[Evidence, ...] = ()
     alternatives: tuple[float, ...] = ()
     """Shifts of `reference_span` that fit about as well, because the reference repeats itself."""
+    undecided: bool = False
+    """Whether the other medium neither matches nor differs here, as when both files are silent."""
 
     @property
     def alignment(self) -> Alignment:

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from cliptrace import methods
 from cliptrace.core.errors import IncomparableError, UsageError
+from cliptrace.core.intervals import Union
 from cliptrace.core.match import Hit, Match, Medium
 from cliptrace.core.options import Options
 from cliptrace.core.records import Reference
 from cliptrace.jobs.views import snapshot
+from cliptrace.matching.blanks import OTHER, bridged
 from cliptrace.matching.ignoring import outside_ignored
 from cliptrace.protocol import Detector
 
@@ -58,11 +60,19 @@ class Pipeline:
             return
         raise IncomparableError(path, f"{cause}, so nothing could be compared")
 
-    def copies(self, hits: Iterable[Hit]) -> list[Hit]:
-        """From the hits of all tracks, those that are to be reported."""
+    def copies(self, hits: Iterable[Hit], activity: Iterable[tuple[Medium, Union]]) -> list[Hit]:
+        """From the hits of all tracks, those that are to be reported.
+
+        `activity` has the seconds in which each track is not blank, if the method tells them.
+        """
         index, threshold = self.index, self.threshold
         # Before fusion, so that a range lends no score; after it, since fusion can widen a hit.
         fused = self.method.fuse(outside_ignored(hits, index.ignored), index, self.options)
+        query: dict[Medium, Union] = {}
+        for medium, active in activity:
+            query.setdefault(medium, Union()).update(active)
+        stored = {d.medium: d.activity for d in self._wanted if d.activity}
+        fused = bridged(fused, query, lambda medium, *where: stored[medium](index, *where))
         fused = outside_ignored(fused, index.ignored)
         return [hit for hit in fused if self.options.weak or hit.score >= threshold]
 
@@ -83,9 +93,7 @@ class Pipeline:
                 hit.score,
                 hit.media,
                 hit.edits,
-                differs=next(
-                    (m for m in self._seen(reference) if m in searched and m not in hit.media), None
-                ),
+                differs=_differs(hit, set(self._seen(reference)).intersection(searched)),
                 weak=hit.score < threshold,
                 reference_hash=reference.sha256,
                 tags=reference.tags,
@@ -116,3 +124,8 @@ class Pipeline:
                 raise UsageError(cause)
             self.incomplete = cause
             self._unseen.update((reference, kind.medium) for reference in lacking)
+
+
+def _differs(hit: Hit, compared: Collection[Medium]) -> Medium | None:
+    other = OTHER.get(hit.media)
+    return other if other in compared and not hit.undecided else None

@@ -19,7 +19,8 @@ def search(_: str, reference: Reference, folder: Path, options: Options) -> Reca
         for stored in others.fingerprints(detector.kinds[0]).values()
         if stored.reference == reference.id and detector.recall
     ]
-    hits = pipeline.copies([hit for _, scanner in scanners for hit in scanner.run()])
+    hits = [hit for _, scanner in scanners for hit in scanner.run()]
+    hits = pipeline.copies(hits, [(medium, scanner.activity) for medium, scanner in scanners])
     content: dict[Medium, Span] = {}
     for medium, scanner in scanners:
         if span := scanner.content():

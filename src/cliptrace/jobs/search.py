@@ -12,7 +12,7 @@ from cliptrace.jobs.reading import open_part, read_blocks
 from cliptrace.media.info import Track
 from cliptrace.media.parts import WHOLE, Part, Reading, divide, joined
 from cliptrace.media.reader import Block, Reader
-from cliptrace.protocol import DivisibleScanner, Scanner
+from cliptrace.protocol import DivisibleScanner, Scanner, WatchfulScanner
 from cliptrace.workers.forks import Call, Fork
 
 
@@ -91,7 +91,15 @@ class _Scan(Pipeline):
 
     def outcome(self, name: str, info: MediaInfo) -> Outcome:
         scanners = [scanner for group in self.scanners.values() for scanner in group]
-        hits = self.copies(hit for scanner in scanners for hit in scanner.finish())
+        hits = [hit for scanner in scanners for hit in scanner.finish()]
+        watchful = {detector.medium for detector in self.detectors if detector.activity}
+        activity = [
+            (track.medium, scanner.activity)
+            for track, group in self.scanners.items()
+            if track.medium in watchful
+            for scanner in cast("list[WatchfulScanner]", group)
+        ]
+        hits = self.copies(hits, activity)
         matches = tuple(self.matches(name, hits, {track.medium for track in self.scanners}))
         seconds = time.perf_counter() - self.began
         incomplete = INCOMPLETE * any(scanner.capped for scanner in scanners)

@@ -1,10 +1,12 @@
 """Where a copy begins and ends: the stretches over which evidence adds up."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from cliptrace.core.arrays import Doubles, Floats
+from cliptrace.core.arrays import Bools, Doubles, Floats
 from cliptrace.core.jit import kernel
-from cliptrace.matching.settings import TRACKING
+from cliptrace.matching.settings import TRACKING, Holes
 
 
 @kernel
@@ -47,6 +49,24 @@ def straggle(evidence: Floats) -> int:
         if rate * (i + 1) - total > best:
             best, count = rate * (i + 1) - total, i + 1
     return count
+
+
+def holes(support: Floats, blank: Bools, cell_s: float, rules: Holes) -> Iterator[tuple[int, int]]:
+    """(start, stop) of each stretch inside a copy in which something else was put, in order.
+
+    Blank cells say nothing either way.
+    """
+    against = np.where(blank, 0, rules.bar - support).astype(np.float32)
+    reach = round(TRACKING.flank_s / cell_s)
+    for start, stop, _ in runs(against, rules.blip, 0.0):
+        inside = support[start:stop][~blank[start:stop]]
+        if len(inside) * cell_s < TRACKING.hole_s or inside.mean() > rules.ceiling:
+            continue
+        beside = np.r_[max(0, start - reach) : start, stop : min(len(support), stop + reach)]
+        flanks = support[beside][~blank[beside]]
+        clarity = max(0.0, flanks.mean() / rules.clear) if len(flanks) else 1.0
+        if len(inside) * cell_s * clarity**2 >= TRACKING.hole_s:
+            yield start, stop
 
 
 def best_run(evidence: Floats) -> tuple[int, int, float]:

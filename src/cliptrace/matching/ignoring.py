@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from cliptrace.core.alignment import Alignment
 from cliptrace.core.intervals import Union
-from cliptrace.core.match import Evidence, Hit, Span
+from cliptrace.core.joining import cut
+from cliptrace.core.match import Hit, Span
 
 MIN_LEFTOVER_S = 2.0
 """The ends of a hit are not exact, so a shorter piece beside a range may be only its spill."""
@@ -27,21 +28,5 @@ def _parts(hit: Hit, ranges: Sequence[Span]) -> Iterator[Hit]:
         grazed = kept.seconds > whole.seconds - GRAZE_S
         if grazed or kept.seconds >= MIN_LEFTOVER_S:
             query_span = Span(*map(Alignment.through(hit.query_span, whole).to_query, kept))
-            share = 1.0 if grazed else kept.seconds / whole.seconds
-            yield replace(
-                hit,
-                query_span=query_span,
-                reference_span=kept,
-                score=min(hit.score, hit.score * share),
-                evidence=tuple(_within(hit.evidence, query_span)),
-                alternatives=(),
-            )
-
-
-def _within(evidence: Iterable[Evidence], span: Span) -> Iterator[Evidence]:
-    for whole in evidence:
-        start, step = whole.query_span.start, whole.query_span.seconds / len(whole.values)
-        first, stop = (min(len(whole.values), max(0, round((t - start) / step))) for t in span)
-        if first < stop:
-            kept = Span(start + first * step, start + stop * step)
-            yield Evidence(whole.medium, kept, whole.values[first:stop])
+            part = replace(cut(hit, query_span), reference_span=kept, alternatives=())
+            yield replace(part, score=hit.score) if grazed else part

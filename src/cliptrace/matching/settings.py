@@ -48,6 +48,20 @@ class CrowdSettings(NamedTuple):
     """A proposal that overlaps a verified copy of its fingerprint by this share is passed over."""
 
 
+class Holes(NamedTuple):
+    """When a stretch inside a copy is something else. Levels are a medium's support per cell."""
+
+    bar: float
+    """Cells under this level speak for a hole..."""
+    blip: float
+    """...and it goes on past a chance likeness that has this much over the bar in all."""
+    ceiling: float
+    """A stretch with a higher mean still holds some of the copy."""
+    clear: float
+    """Beside a copy at this level, the shortest hole is sure. A fainter copy is often drowned out
+    for a while, so there a hole must be longer, by the square of the ratio."""
+
+
 class TrackingSettings(NamedTuple):
     """How alignments are followed, and cut into copies."""
 
@@ -59,10 +73,16 @@ class TrackingSettings(NamedTuple):
     """Copies often run to an end of either file, so a shorter rest is added to them..."""
     sliver_support: float = 0.8
     """...unless it has this much evidence against it."""
+    hole_s: float = 1.2
+    """The shortest hole, as measured. Cells overlap, so a scene of 1.5 s may measure this."""
+    flank_s: float = 2.0
+    """The level of a copy beside a hole is taken over this long on each side."""
     end_slack_s: float = 1.0
     """A track that stops this long before its window does has run out of reference."""
     takeover_lead: float = 1.1
     """A new alignment takes over a copy unless the old one's support is this many times its own."""
+    edge_s: float = 1.0
+    """Sound and picture may see one copy begin or end this far apart."""
     min_leftover_s: float = 1.5
     """What a better alignment with the same reference leaves over must be this long to count."""
     neighbour_s: float = 1.0

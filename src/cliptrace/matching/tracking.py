@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from cliptrace.core.alignment import Alignment
-from cliptrace.core.arrays import Doubles, Floats
+from cliptrace.core.arrays import Bools, Doubles, Floats
 from cliptrace.core.match import Span
-from cliptrace.matching.extents import runs, straggle
-from cliptrace.matching.settings import TRACKING
+from cliptrace.matching.extents import holes, runs, straggle
+from cliptrace.matching.settings import TRACKING, Holes
 
 State = TypeVar("State")
 
@@ -81,7 +81,14 @@ class Rules:
     least_support: float
     least: float
     """Stretches with less support, or a lower score, are forgotten."""
+    holes: Holes
+    blank: Callable[[Doubles], Bools]
+    """Which cells of a copy say nothing either way."""
     score: Callable[[Doubles], float]
+
+
+Recurs: TypeAlias = Callable[[int, Doubles, Doubles], Bools]
+"""For a fingerprint and two rising rows of its seconds, where it holds the same at both."""
 
 
 class Tracker(Generic[State]):
@@ -98,6 +105,7 @@ class Tracker(Generic[State]):
         core_s: float,
         end_s: float,
         ignored: Callable[[int], Iterable[Span]],
+        recurs: Recurs,
     ) -> None:
         """Take one window's tracks. Earlier windows keep their say up to `core_s`."""
         before, self.open = self.open, []
@@ -112,7 +120,7 @@ class Tracker(Generic[State]):
             same = [i for i, old in waiting.items() if self._same_line(old, track, core_s)]
             if same:
                 track.continue_from(waiting.pop(same[0]).history(core_s), core_s)
-            elif history := self._inherited(before, track, core_s):
+            elif history := self._inherited(before, track, core_s, recurs):
                 track.continue_from(history, core_s)
             if self._goes_on(track, end_s):
                 self.open.append(track)
@@ -154,12 +162,17 @@ class Tracker(Generic[State]):
         self._closed = [track for track in self._closed if track.query_span.end >= before_s]
 
     def _inherited(
-        self, before: list[AlignmentTrack[State]], track: AlignmentTrack[State], core_s: float
+        self,
+        before: list[AlignmentTrack[State]],
+        track: AlignmentTrack[State],
+        core_s: float,
+        recurs: Recurs,
     ) -> list[Doubles]:
         """The history of a copy that a new alignment fits just as well, moved onto that alignment.
 
         Where a reference loops or stands still, the first alignment found may be the wrong one
-        and run out midway. The right one then takes over the whole copy.
+        and run out midway. The right one then takes over the copy. The query's past is gone, so
+        the evidence moves only where the reference holds the same at both places.
         """
         margin = track.cells[track.cells[:, QUERY_START] < core_s]
         own = margin[:, SUPPORT].sum()
@@ -176,6 +189,8 @@ class Tracker(Generic[State]):
             alignment = track.alignment_at(margin[0, QUERY_START])
             moved = alignment.to_reference(cells[:, QUERY_START : QUERY_END + 1])
             if shared[stop - 1] and not shared[start] and moved[0, 0] > -self.rules.tolerance_s:
+                places = cells[:, REFERENCE_START].copy(), moved[:, 0].clip(0)
+                cells[~recurs(track.fingerprint_id, *places), SUPPORT] = -np.inf
                 cells[:, REFERENCE_START : REFERENCE_END + 1] = moved.clip(0)
                 return [cells]
         return []
@@ -196,7 +211,7 @@ class Tracker(Generic[State]):
     def _stretches(self, track: AlignmentTrack[State]) -> Iterator[AlignmentTrack[State]]:
         cells = np.concatenate([*track.earlier, track.cells])
         support = _support(cells)
-        for first, last, _ in runs(support, self.rules.drop, self.rules.least_support):
+        for first, last in self._unbroken(cells, support):
             start = first + straggle(support[first:last])
             stop = last - straggle(support[first:last][::-1].copy())
             # Copies often run to an end of either file, so it takes evidence to stop just short.
@@ -206,6 +221,17 @@ class Tracker(Generic[State]):
                 stop = len(cells)
             if self.rules.score(cells[start:stop]) >= self.rules.least:
                 yield track.part(cells[start:stop].copy())
+
+    def _unbroken(self, cells: Doubles, support: Floats) -> Iterator[tuple[int, int]]:
+        """The runs of evidence, each cut at its holes."""
+        for first, last, _ in runs(support, self.rules.drop, self.rules.least_support):
+            cell_s = (cells[last - 1, QUERY_END] - cells[first, QUERY_START]) / (last - first)
+            blank = self.rules.blank(cells[first:last])
+            found = holes(support[first:last], blank, cell_s, self.rules.holes)
+            edges = [first, *(first + edge for hole in found for edge in hole), last]
+            for start, stop in zip(edges[::2], edges[1::2], strict=True):
+                for a, b, _ in runs(support[start:stop], self.rules.drop, self.rules.least_support):
+                    yield start + a, start + b
 
     def _same_line(
         self, a: AlignmentTrack[State], b: AlignmentTrack[State], query_s: float

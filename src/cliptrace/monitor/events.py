@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
-from cliptrace.core.match import Match, Span
+from cliptrace.core.match import Match, Medium, Span
 from cliptrace.files.formats import Record, match_record
 
 
@@ -46,10 +46,20 @@ class End(_Report):
     """Some of it fell into a gap, or before or after what was read."""
     also: tuple[str, ...]
     """Other references that match the same seconds."""
+    missing: tuple[tuple[Medium, Span], ...] = ()
+    """The seconds of the reference that were not found in this airing, by medium."""
+
+    @property
+    def whole(self) -> bool:
+        return not self.missing
 
     def record(self) -> Record:
         marks = {"cut_short": self.cut_short, "interrupted": self.interrupted, "also": self.also}
-        return {**_Report.record(self), **marks}
+        missing = [
+            {"media": medium, "ref_start": round(start, 3), "ref_end": round(end, 3)}
+            for medium, (start, end) in self.missing
+        ]
+        return {**_Report.record(self), **marks, "whole": self.whole, "missing": missing}
 
 
 @dataclass(frozen=True, slots=True)

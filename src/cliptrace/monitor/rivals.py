@@ -1,16 +1,18 @@
 """Decide what aired: a broadcast shows one spot at a time, but several references may match it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cliptrace.core.arrays import Array
 from cliptrace.core.intervals import Union
 from cliptrace.core.joining import chain
-from cliptrace.core.match import Evidence, Hit, Span
+from cliptrace.core.match import Evidence, Hit, Medium, Span
 from cliptrace.core.records import Reference
 
+MEDIA: tuple[Medium, ...] = ("audio", "video")
 EDGE_S = 1.0
 """Ends this close together count as the same."""
 HOLD_S = 30.0
@@ -29,6 +31,8 @@ class Claim:
 
     hit: Hit
     reference: Reference
+    pieces: tuple[Hit, ...] = ()
+    """The verified stretches that `hit` joins."""
 
     @property
     def span(self) -> Span:
@@ -46,6 +50,28 @@ class Claim:
     def whole(self) -> bool:
         return max(self.missing_s) <= EDGE_S
 
+    @property
+    def verified(self) -> Hit:
+        """The hit, in only those media that match in all its pieces, or else in most of them."""
+        spans = {medium: self._spans(medium) for medium in MEDIA if medium in self.hit.media}
+        if len(spans) == 1 or all(len(own) == len(self.pieces) for own in spans.values()):
+            return self.hit
+        medium = max(spans, key=lambda medium: Union(spans[medium]).seconds)
+        return replace(self.hit, media=medium, undecided=True)
+
+    def unverified(self, searched: Collection[Medium]) -> tuple[tuple[Medium, Span], ...]:
+        """The stretches of the reference that were not found, in each medium that was searched."""
+        found = []
+        for medium in (medium for medium in self.reference.media if medium in searched):
+            blank = (piece.reference_span for piece in self.pieces if piece.undecided)
+            known = Union([*self._spans(medium), *blank, *self.reference.ignored])
+            gaps = known.gaps(Span(0.0, self.reference.seconds))
+            found += [(medium, gap) for gap in gaps if gap.seconds > EDGE_S]
+        return tuple(found)
+
+    def _spans(self, medium: Medium) -> list[Span]:
+        return [piece.reference_span for piece in self.pieces if medium in piece.media]
+
     def covered_s(self, others: Iterable["Claim"]) -> float:
         """How many of its seconds the others claim, in all of its media."""
         return Union(o.span for o in others if _media(o) >= _media(self)).overlap(self.span)
@@ -56,11 +82,22 @@ class Claim:
 
 
 def claims(
-    hits: Iterable[Hit], references: Mapping[int, Reference], gaps: Sequence[Span]
+    hits: Sequence[Hit], references: Mapping[int, Reference], gaps: Sequence[Span]
 ) -> list[Claim]:
     """One claim per airing of each reference: pieces that lie on one line are joined."""
     joined = chain(hits, lambda a, b: _continues(a, b, references[a.reference].seconds, gaps))
-    return [Claim(hit, references[hit.reference]) for hit in joined]
+    own = defaultdict(list)
+    for hit in hits:
+        own[hit.reference].append(hit)
+    return [
+        Claim(hit, references[hit.reference], tuple(_pieces(hit, own[hit.reference])))
+        for hit in joined
+    ]
+
+
+def _pieces(whole: Hit, hits: Iterable[Hit]) -> Iterator[Hit]:
+    """Joining keeps each piece's evidence."""
+    return (hit for hit in hits if any(e in whole.evidence for e in hit.evidence))
 
 
 def winners(contest: Sequence[Claim]) -> list[Claim]:

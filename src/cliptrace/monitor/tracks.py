@@ -1,8 +1,10 @@
 """Search the tracks of one connection in small steps."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from cliptrace.core.intervals import Union
 from cliptrace.core.match import Hit, Medium, Span
 from cliptrace.jobs.pipeline import Pipeline
 from cliptrace.media.feed import Piece
@@ -45,6 +47,16 @@ class Tracks:
     def hits(self) -> list[Hit]:
         """The copies so far, on the feed's timeline."""
         return [*self._ended, *(hit for search in self._searches.values() for hit in search.hits)]
+
+    @property
+    def activity(self) -> list[tuple[Medium, Union]]:
+        """The seconds in which each track is not blank. What was not searched may not be."""
+        found = []
+        for track, search in self._searches.items():
+            unknown = Span(-math.inf, 0.0), Span(search.scanner.searched_s, math.inf)
+            spans = *search.scanner.activity, *unknown
+            found.append((track.medium, Union(span.shifted(search.origin_s) for span in spans)))
+        return found
 
     def push(self, piece: Piece, pipeline: Pipeline) -> bool:
         """Returns whether a window was searched."""
@@ -92,8 +104,5 @@ class Tracks:
 
 
 def _delayed(hit: Hit, delay_s: float) -> Hit:
-    def later(span: Span) -> Span:
-        return Span(span.start + delay_s, span.end + delay_s)
-
-    evidence = tuple(replace(e, query_span=later(e.query_span)) for e in hit.evidence)
-    return replace(hit, query_span=later(hit.query_span), evidence=evidence)
+    evidence = tuple(replace(e, query_span=e.query_span.shifted(delay_s)) for e in hit.evidence)
+    return replace(hit, query_span=hit.query_span.shifted(delay_s), evidence=evidence)

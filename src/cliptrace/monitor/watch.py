@@ -146,7 +146,7 @@ class Monitor:
         if self._tracks.capped and not self._incomplete:
             log.warning("%s: %s", self._feed.name, INCOMPLETE)
             self._incomplete = True
-        hits = self._pipeline.copies([*self._carried, *self._tracks.hits])
+        hits = self._pipeline.copies([*self._carried, *self._tracks.hits], self._tracks.activity)
         known = self._pipeline.references(hits)
         hits = [hit for hit in hits if hit.reference in known]
         claims = rivals.claims(hits, known, self._airings.gaps)
@@ -160,7 +160,7 @@ class Monitor:
 
     def _tell(self, change: Change, airing: Airing) -> Iterator[Event]:
         claim, searched = airing.claim, self._searched | self._tracks.media
-        named = self._pipeline.matches(self._feed.name, [claim.hit], searched)
+        named = self._pipeline.matches(self._feed.name, [claim.verified], searched)
         # The reference may have left the index since the airing began.
         airing.match = named[0] if named else airing.match
         if (match := airing.match) is None:
@@ -170,7 +170,7 @@ class Monitor:
             yield Start(*report) if change == "start" else Cancel(*report)
             return
         also = tuple(sorted({other.reference.path for other in airing.also}))
-        end = End(*report, *self._airings.flaws(claim), also)
+        end = End(*report, *self._airings.flaws(claim), also, claim.unverified(searched))
         key = match.reference_hash
         self._totals[key] = self._totals.get(key, Total(match.reference, key, {})).plus(end)
         yield end

@@ -1,91 +1,117 @@
-"""Join the hits of different tracks and media that describe one copy."""
+"""Join the hits of different tracks and media over the seconds in which they are one copy."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from operator import attrgetter
 
-from cliptrace.core.intervals import Union
-from cliptrace.core.joining import join
+from cliptrace.core.joining import cut, divide, join
 from cliptrace.core.match import Hit, Span
+from cliptrace.matching.settings import TRACKING
 from cliptrace.methods.default.settings import FUSION
 
+_SCORE = attrgetter("score")
 
-def fuse(hits: Iterable[Hit], *, chance: float, sure: float) -> list[Hit]:
-    """One hit per alignment.
 
-    A second medium adds what it scores above `chance`. It widens the span only if it scores
-    `sure` by itself. One that matches in just a small part of a long copy stays a separate hit.
-    """
-    by_reference: dict[int, list[list[Hit]]] = defaultdict(list)
-    for hit in sorted(hits, key=lambda hit: -hit.score):
-        groups = by_reference[hit.reference]
-        for group in groups:
-            if joined := _joined(group, hit):
-                group[:] = joined
+@dataclass(frozen=True, slots=True)
+class Fusion:
+    """A second medium adds what it scores above `chance`. `sure` is the threshold."""
+
+    chance: float
+    sure: float
+    recurs: Callable[[Hit, float], bool]
+    """Whether the reference shows a hit's pictures again so many seconds later."""
+
+    def __call__(self, hits: Iterable[Hit]) -> list[Hit]:
+        """A hit is in both media where both match on one alignment, and splits where one stops."""
+        by_reference: dict[int, list[Hit]] = defaultdict(list)
+        for hit in sorted(hits, key=_SCORE, reverse=True):
+            self._add_track(by_reference[hit.reference], hit)
+        return [row for own in by_reference.values() for row in self._rows(own)]
+
+    def _add_track(self, kept: list[Hit], hit: Hit) -> None:
+        """Another track of the query with the same copy can only make it longer."""
+        for place, other in enumerate(kept):
+            if other.media == hit.media and _overlap(other, hit):
+                apart = _apart(other, hit)
+                if abs(apart) < FUSION.sync_s or _fits_too(hit, apart):
+                    if hit.score >= self.sure:
+                        kept[place] = join(other, _moved(hit, apart))
+                    return
+        kept.append(hit)
+
+    def _rows(self, waiting: list[Hit]) -> Iterator[Hit]:
+        while waiting:
+            hit = waiting.pop(0)
+            for other in waiting:
+                if other.media == hit.media or not (aligned := self._aligned(hit, other)):
+                    continue
+                span, rests = divide(aligned, TRACKING.edge_s)
+                splits = any(rest.media == hit.media for rest in rests)
+                if splits and other.score < self.sure <= hit.score and span.seconds < FUSION.weak_s:
+                    hit = replace(hit, undecided=True)
+                    continue
+                waiting.remove(other)
+                waiting += [self._part(h, rest) for h in (hit, other) for rest in _of(h, rests)]
+                waiting.sort(key=_SCORE, reverse=True)
+                hit = self._both(*aligned, span)
                 break
-        else:
-            groups.append([hit])
-    return [
-        fused
-        for groups in by_reference.values()
-        for group in groups
-        for fused in _combined(group, chance, sure)
-    ]
+            yield hit
 
-
-def _joined(group: list[Hit], hit: Hit) -> list[Hit]:
-    """The group with this hit, all on one line, or nothing if it does not belong."""
-    for other in group:
-        shorter = min(hit.query_span.seconds, other.query_span.seconds)
-        if hit.query_span.overlap(other.query_span) < shorter * FUSION.overlap_share:
-            continue
-        starts, ends = zip(hit.query_span, other.query_span, strict=True)
-        middle = (max(starts) + min(ends)) / 2
-        apart = other.alignment.apart(hit.alignment, middle)
+    def _aligned(self, a: Hit, b: Hit) -> tuple[Hit, Hit] | None:
+        """Sound and picture on one alignment, if both have been verified on it."""
+        if not _overlap(a, b):
+            return None
+        sound, picture = sorted((a, b), key=attrgetter("media"))
+        apart = _apart(sound, picture)
         if abs(apart) < FUSION.sync_s:
-            return [*group, hit]
-        if _could_be_at(hit, apart):
-            return [*group, _moved(hit, apart)]
-        if all(_could_be_at(member, -apart) for member in group):
-            return [*(_moved(member, -apart) for member in group), hit]
-    return []
+            return sound, picture
+        if _fits_too(sound, -apart):
+            return _moved(sound, -apart), picture
+        if _fits_too(picture, apart) or self.recurs(cut(picture, _shared(a, b)), apart):
+            return sound, _moved(picture, apart)
+        return None
+
+    def _both(self, sound: Hit, picture: Hit, span: Span) -> Hit:
+        parts = self._part(sound, span), self._part(picture, span)
+        weaker, stronger = sorted(parts, key=_SCORE)
+        return replace(
+            parts[0] if sound.score >= self.sure else stronger,  # sound fixes time more exactly
+            score=stronger.score + max(0.0, weaker.score - self.chance),
+            media="audio+video",
+            edits=replace(picture.edits, speed=sound.edits.speed, pitch=sound.edits.pitch),
+            evidence=(*parts[0].evidence, *parts[1].evidence),
+            undecided=False,
+        )
+
+    def _part(self, hit: Hit, span: Span) -> Hit:
+        """Its seconds were verified as those of the whole were, so a sure hit's part stays sure."""
+        part = cut(hit, span)
+        return replace(part, score=max(part.score, min(hit.score, self.sure)), undecided=False)
 
 
-def _could_be_at(hit: Hit, shift: float) -> bool:
-    still = hit.edits.speed is None and hit.reference_span.start + shift > -FUSION.sync_s
-    return still or any(
-        abs(alternative - shift) < FUSION.sync_s for alternative in hit.alternatives
-    )
+def _of(hit: Hit, rests: Iterable[Hit]) -> list[Span]:
+    return [rest.query_span for rest in rests if rest.media == hit.media]
+
+
+def _shared(a: Hit, b: Hit) -> Span:
+    starts, ends = zip(a.query_span, b.query_span, strict=True)
+    return Span(max(starts), min(ends))
+
+
+def _overlap(a: Hit, b: Hit) -> bool:
+    shorter = min(a.query_span.seconds, b.query_span.seconds)
+    return _shared(a, b).seconds >= min(shorter * FUSION.overlap_share, FUSION.overlap_s)
+
+
+def _apart(a: Hit, b: Hit) -> float:
+    """How much later in the reference `a` is, in the middle of their shared seconds."""
+    return a.alignment.apart(b.alignment, sum(_shared(a, b)) / 2)
+
+
+def _fits_too(hit: Hit, shift: float) -> bool:
+    return any(abs(alternative - shift) < FUSION.sync_s for alternative in hit.alternatives)
 
 
 def _moved(hit: Hit, shift: float) -> Hit:
-    start, end = hit.reference_span
-    return replace(hit, reference_span=Span(max(0.0, start + shift), end + shift), alternatives=())
-
-
-def _combined(group: list[Hit], chance: float, sure: float) -> list[Hit]:
-    sounds, pictures = ([hit for hit in group if hit.media == m] for m in ("audio", "video"))
-    whole = join(group[0], *(hit for hit in group[1:] if hit.score >= sure))
-    if not sounds or not pictures:
-        return [whole]
-    covered = min(_seconds(sounds), _seconds(pictures))
-    if covered < min(whole.query_span.seconds / 2, whole.query_span.seconds - FUSION.partial_s):
-        long, short = (sounds, pictures) if _seconds(sounds) > covered else (pictures, sounds)
-        return [*_combined(long, chance, sure), *short]
-    sound, picture = sounds[0], pictures[0]
-    if sound.score >= sure:  # sound fixes time and speed far more exactly
-        start, end = map(sound.alignment.to_reference, whole.query_span)
-        whole = replace(whole, reference_span=Span(max(0.0, start), end))
-    return [
-        replace(
-            whole,
-            score=whole.score + max(0.0, min(sound.score, picture.score) - chance),
-            media="audio+video",
-            edits=replace(picture.edits, speed=sound.edits.speed, pitch=sound.edits.pitch),
-            evidence=tuple(evidence for hit in group for evidence in hit.evidence),
-        )
-    ]
-
-
-def _seconds(hits: list[Hit]) -> float:
-    return Union(hit.query_span for hit in hits).seconds
+    return replace(hit, reference_span=hit.reference_span.shifted(shift), alternatives=())

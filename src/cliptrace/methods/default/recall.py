@@ -1,5 +1,11 @@
-"""What a stored track holds, for when its fingerprints stand in for media that may be gone."""
+"""What a stored track holds, as its fingerprints tell: the media may be gone."""
 
+from collections.abc import Callable
+
+import numpy as np
+
+from cliptrace.core.arrays import Bools
+from cliptrace.core.intervals import Union
 from cliptrace.core.match import Span
 from cliptrace.protocol import Fingerprint, IndexReader, Kind
 
@@ -16,3 +22,29 @@ def content(
         if len(rows := index.rows(kind, stored.id, start, start + step)) >= least_rows:
             return Span(int(rows["frame"][0]) / kind.rate, (stored.frames + trail) / kind.rate)
     return None
+
+
+def active_spans(first: int, active: Bools, rate: float) -> list[Span]:
+    """The seconds of the active frames, of which the first is frame `first`."""
+    edges = ((np.flatnonzero(np.diff(active, prepend=False, append=False)) + first) / rate).tolist()
+    return list(map(Span, edges[::2], edges[1::2]))
+
+
+def activity(
+    kind: Kind,
+    is_active: Callable[[IndexReader, int, int, int], Bools],
+    index: IndexReader,
+    reference: int,
+    span: Span,
+) -> Union:
+    """The seconds of a span in which any track of a reference is neither black nor silent."""
+    found, step, stop = Union(), round(STEP_S * kind.rate), round(span.end * kind.rate)
+    for stored in tracks(index, kind, reference):
+        for start in range(max(0, round(span.start * kind.rate)), stop, step):
+            active = is_active(index, stored.id, start, min(stop, start + step))
+            found.update(active_spans(start, active, kind.rate))
+    return found
+
+
+def tracks(index: IndexReader, kind: Kind, reference: int) -> list[Fingerprint]:
+    return [stored for stored in index.fingerprints(kind).values() if stored.reference == reference]

@@ -6,12 +6,15 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol
 
 import numpy as np
 
+from cliptrace.core.arrays import Bools, Doubles
+from cliptrace.core.intervals import Union
 from cliptrace.core.match import Edits, Evidence, Hit
 from cliptrace.matching.crowds import ORDINARY, Effort, Verified, search_rounds
 from cliptrace.matching.proposals import Proposal
 from cliptrace.matching.tracking import SUPPORT, AlignmentTrack, Rules, State, Tracker
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.methods.default import scale
+from cliptrace.methods.default.recall import active_spans
 from cliptrace.methods.default.settings import SCALE, Pace, Tail
 from cliptrace.protocol import Fingerprint, IndexReader, Kind, Proposer, Query
 
@@ -34,6 +37,7 @@ class Findings(NamedTuple, Generic[State]):
 
     stretches: list[AlignmentTrack[State]]
     capped: bool
+    activity: Union
 
 
 class WindowScanner(ABC, Generic[Query, State]):
@@ -51,6 +55,7 @@ class WindowScanner(ABC, Generic[Query, State]):
         self.index = index
         self.searched_s = 0.0
         self.capped = False
+        self.activity = Union()
         self._proposers = proposers
         self._tracker: Tracker[State] = Tracker(self.rules)
         self._windows = Windows(*(round(s * self.kind.rate) * self.items_per_frame for s in pace))
@@ -64,17 +69,19 @@ class WindowScanner(ABC, Generic[Query, State]):
 
     def findings(self) -> Findings[State]:
         self._search_all(self._windows.finish())
-        return Findings(self._tracker.stretches(), self.capped)
+        return Findings(self._tracker.stretches(), self.capped, self.activity)
 
     def extend(self, findings: Findings[State], from_s: float) -> None:
         self._tracker.extend(findings.stretches, from_s)
         self.capped |= findings.capped
+        self.activity.update(span.shifted(from_s) for span in findings.activity)
 
     def hits(self) -> list[Hit]:
-        return [self._hit(copy) for copy in self._tracker.copies()]
+        return [self._hit(copy) for copy in self._copies()]
 
     def forget(self, before_s: float) -> None:
         self._tracker.forget(before_s)
+        self.activity = Union(span for span in self.activity if span.end >= before_s)
 
     @abstractmethod
     def _describe(self, window: Window) -> tuple[Query, Verifier[State]]:
@@ -82,6 +89,16 @@ class WindowScanner(ABC, Generic[Query, State]):
 
     @abstractmethod
     def _edits(self, copy: AlignmentTrack[State]) -> Edits: ...
+
+    @abstractmethod
+    def _recurs(self, fingerprint_id: int, here_s: Doubles, there_s: Doubles) -> Bools:
+        """Where a reference's track holds the same at two rising rows of its seconds."""
+
+    def _copies(self) -> list[AlignmentTrack[State]]:
+        return self._tracker.copies()
+
+    def _note_activity(self, first: int, active: Bools) -> None:
+        self.activity.update(active_spans(first, active, self.kind.rate))
 
     def _search_all(self, windows: Iterable[Window]) -> None:
         for window in windows:
@@ -103,7 +120,9 @@ class WindowScanner(ABC, Generic[Query, State]):
         end = -(-(window.start + len(window.items)) // self.items_per_frame)
         self.searched_s = end / self.kind.rate
         core_s = core / self.kind.rate
-        self._tracker.update(verifier.tracks, core_s, self.searched_s, self.index.ignored)
+        self._tracker.update(
+            verifier.tracks, core_s, self.searched_s, self.index.ignored, self._recurs
+        )
 
     def _try(
         self, proposer: Proposer[Query, Any], effort: Effort, verifier: Verifier[State]

@@ -46,12 +46,17 @@ class Tail(NamedTuple):
 class FusionSettings(NamedTuple):
     """How the hits of tracks and media become one."""
 
-    sync_s: float = 2.5
-    """Sound and picture this far out of step belong together: a slow scene fixes time no better."""
+    sync_s: float = 1.0
+    """Sound and picture this far out of step are on one alignment, as after a poor remux."""
     overlap_share: float = 1 / 3
-    """Hits must share this much of the shorter one's time to be of one copy."""
-    partial_s: float = 10.0
-    """A medium that lacks this much of a copy, and over half of it, is reported apart."""
+    """Hits must share this much of the shorter one's time to be of one copy..."""
+    overlap_s: float = 3.0
+    """...or this many seconds."""
+    recur_share: float = 0.9
+    """A picture moves to the sound's place if this share of its frames are the same there."""
+    weak_s: float = 10.0
+    """A medium under the threshold splits a sure copy only if it lasts this long. A shorter one
+    leaves it undecided whether that medium differs."""
 
 
 FILE_PACE = Pace(32.0, 4.0, 4.0)

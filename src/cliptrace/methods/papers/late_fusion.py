@@ -7,12 +7,14 @@ from functools import partial
 from operator import add
 from typing import NamedTuple
 
-from cliptrace.core.joining import chain, join
+from cliptrace.core.joining import chain, cut, divide, join
 from cliptrace.core.match import Hit
 from cliptrace.core.options import Options
 from cliptrace.protocol import Detector, IndexReader, Method
 
 MAX_GAP_S = 3.0
+EDGE_S = 1.5
+"""Sound and picture may see one copy begin or end this far apart: these methods' ends are rough."""
 MAX_DRIFT_S = 1.5
 """Hits of one reference are of one copy if their offsets differ by no more than this."""
 
@@ -64,19 +66,29 @@ def best_per_place(
 
 
 def pair_media(hits: Sequence[Hit]) -> Iterator[Pair]:
-    """Unite each hit in sound with the best one in picture that has its alignment."""
+    """Unite sound and picture over the seconds in which they match on one alignment."""
     for group in _by_reference(hits):
-        sounds = best_per_place(hit for hit in group if hit.media == "audio")
-        pictures = best_per_place(hit for hit in group if hit.media == "video")
-        for sound in sounds:
-            picture = next((hit for hit in pictures if _aligned(sound, hit)), None)
-            if picture is None:
-                yield Pair(sound, sound.score, 0.0)
+        waiting = [h for m in ("audio", "video") for h in best_per_place(_in(m, group))]
+        while waiting:
+            hit = waiting.pop(0)
+            other = next((other for other in waiting if _complement(hit, other)), None)
+            if other is None:
+                yield Pair(hit, *((hit.score, 0.0) if hit.media == "audio" else (0.0, hit.score)))
                 continue
-            pictures.remove(picture)
-            both = replace(join(sound, picture), edits=picture.edits)
+            waiting.remove(other)
+            sound, picture = (hit, other) if hit.media == "audio" else (other, hit)
+            span, rests = divide((sound, picture), EDGE_S)
+            waiting += rests
+            both = replace(cut(join(sound, picture), span), edits=picture.edits)
             yield Pair(both, sound.score, picture.score)
-        yield from (Pair(picture, 0.0, picture.score) for picture in pictures)
+
+
+def _in(medium: str, hits: Iterable[Hit]) -> list[Hit]:
+    return [hit for hit in hits if hit.media == medium]
+
+
+def _complement(a: Hit, b: Hit) -> bool:
+    return a.media != b.media and a.query_span.overlap(b.query_span) > 0 and _aligned(a, b)
 
 
 def _by_reference(hits: Iterable[Hit]) -> Iterable[list[Hit]]:

@@ -2,10 +2,12 @@
 
 from functools import partial
 
+from cliptrace.methods.default.audio.content import stored_activity
 from cliptrace.methods.default.audio.fingerprint import PEAKS
 from cliptrace.methods.default.audio.propose import AudioProposer, PairProposer, TripletProposer
 from cliptrace.methods.default.audio.scanner import AudioScanner, StoredAudioScanner
 from cliptrace.methods.default.audio.settings import LIVE_PACE
+from cliptrace.methods.default.recall import activity
 from cliptrace.methods.default.settings import FILE_PACE
 from cliptrace.protocol import Detector
 
@@ -21,4 +23,5 @@ def detector(*proposers: type[AudioProposer]) -> Detector:
         lambda index, _: AudioScanner(proposers, FILE_PACE, index),
         partial(AudioScanner, proposers, LIVE_PACE),
         partial(StoredAudioScanner, proposers),
+        partial(activity, PEAKS, stored_activity),
     )

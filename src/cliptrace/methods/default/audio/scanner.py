@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cliptrace.core.arrays import Floats, Rows
+from cliptrace.core.arrays import Bools, Doubles, Floats, Rows
 from cliptrace.core.match import Edits, Hit, Span
 from cliptrace.core.records import Reference
 from cliptrace.matching.tracking import AlignmentTrack
 from cliptrace.matching.windows import Window
 from cliptrace.methods.default.audio import peaks
 from cliptrace.methods.default.audio.align import Surface, Warp
+from cliptrace.methods.default.audio.content import is_active, recurs
 from cliptrace.methods.default.audio.fingerprint import PEAKS
 from cliptrace.methods.default.audio.propose import AudioProposer, AudioQuery
 from cliptrace.methods.default.audio.score import RULES
-from cliptrace.methods.default.audio.settings import PICKING, RECALL, SCORING
+from cliptrace.methods.default.audio.settings import PICKING, RANKING, RECALL, SCORING
 from cliptrace.methods.default.audio.verify import AudioVerifier
 from cliptrace.methods.default.recall import content
 from cliptrace.methods.default.scanner import WindowScanner
@@ -29,7 +30,17 @@ class AudioScanner(WindowScanner[AudioQuery, Warp]):
     def _describe(self, window: Window) -> tuple[AudioQuery, AudioVerifier]:
         query = AudioQuery(*self._analyse(window))
         origin = window.start // self.items_per_frame
-        return query, AudioVerifier(self.index, Surface(query.flat), origin)
+        self._note_activity(origin, is_active(query.peaks["frame"], len(query.flat)))
+        return query, AudioVerifier(self.index, Surface(query.flat), self._levels(window), origin)
+
+    def _levels(self, window: Window) -> Floats:
+        hops = np.add.reduceat(window.items**2, np.arange(0, len(window.items), PICKING.hop))
+        size = RANKING.cell_frames
+        power = np.convolve(hops, np.ones(size))[size - 1 :] / (size * PICKING.hop)
+        return np.asarray(10 * np.log10(power + 1e-20), np.float32)
+
+    def _recurs(self, fingerprint_id: int, here_s: Doubles, there_s: Doubles) -> Bools:
+        return recurs(self.index, fingerprint_id, here_s, there_s)
 
     def _analyse(self, window: Window) -> tuple[Floats, Rows]:
         """The window's flattened spectrogram and its peaks."""
@@ -61,6 +72,9 @@ class StoredAudioScanner(AudioScanner):
 
     def content(self) -> Span | None:
         return content(self.index, PEAKS, self._stored, RECALL.content_peaks)
+
+    def _levels(self, window: Window) -> Floats:
+        return np.zeros(len(window.items), np.float32)
 
     def _analyse(self, window: Window) -> tuple[Floats, Rows]:
         """In place of the spectrogram, a small hill at each peak."""

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from cliptrace.matching.settings import Holes
 from cliptrace.methods.default.settings import Pace, Tail
 
 # What is stored. The index records these, and a change needs a new version of the kind.
@@ -267,6 +268,12 @@ class ScoringSettings(NamedTuple):
     """Less than this in common is likelier a stock sound effect than a copy, and counts less."""
     drop: float = 12.0
     """Support lost after which a copy has ended. It bridges a sentence spoken on top."""
+    holes: Holes = Holes(0.2, 2.5, 0.04, 0.65)
+    """A clean copy has 0.83 per cell, one under a loud voice 0.3, and other sound -0.1."""
+    pause_db: float = 18.0
+    """A stretch this far under the louder parts of a copy is a pause..."""
+    mute_db: float = -100.0
+    """...unless it is under this, where 16-bit samples are all zero."""
     tolerance_s: float = 0.1
     """Alignments closer than this are one."""
     least_support: float = 1.0
@@ -275,6 +282,18 @@ class ScoringSettings(NamedTuple):
     """Stretches with less are forgotten: they are under what chance gives."""
     tail: Tail = Tail(9.83, 2.08)
     """Fitted by `benchmarks/calibrate.py`."""
+
+
+class ContentSettings(NamedTuple):
+    """What peaks say of their own track."""
+
+    active_frames: int = 16
+    """A moment is silent if there is no peak within so many frames."""
+    recur_frames: int = 32
+    """Two places are compared over so many frames to either side..."""
+    recur_share: float = 0.35
+    """...and hold the same if this share of the peaks are within a frame and a bin of another.
+    Exact repeats have about 0.8, and chance gives 0.03."""
 
 
 class RecallSettings(NamedTuple):
@@ -288,5 +307,6 @@ class RecallSettings(NamedTuple):
 
 PROBING, VOTING, RANKING = ProbingSettings(), VotingSettings(), RankingSettings()
 VERIFYING, SCORING, RECALL = VerifyingSettings(), ScoringSettings(), RecallSettings()
+CONTENT = ContentSettings()
 LIVE_PACE = Pace(2.0, 4.0, 1.0)
 """Short steps tell an airing soon, and cost three times as much."""

@@ -37,10 +37,13 @@ class _Fit(NamedTuple):
 
 
 class AudioVerifier:
-    """Tests alignments against one window. Warps count query frames from the window's start."""
+    """Tests alignments against one window. Warps count query frames from the window's start.
 
-    def __init__(self, index: IndexReader, surface: Surface, origin: int) -> None:
-        self._index, self._surface, self._origin = index, surface, origin
+    `levels` is the loudness in dB from each frame on, for a cell's length.
+    """
+
+    def __init__(self, index: IndexReader, surface: Surface, levels: Floats, origin: int) -> None:
+        self._index, self._surface, self._levels, self._origin = index, surface, levels, origin
         self._known: dict[int, list[Warp]] = defaultdict(list)
         self.tracks: list[AlignmentTrack[Warp]] = []
         self.verified = Verified()
@@ -132,7 +135,8 @@ class AudioVerifier:
         query = (alignment.to_query(edges).clip(0, self._surface.frames - 0.5) + origin) / RATE
         reference = alignment.to_reference(query * RATE - origin).clip(0) / RATE
         warped = np.full(len(cells), fit.warp.changes)
-        columns = query[:-1], query[1:], reference[:-1], reference[1:], fit.support, warped
+        levels = np.interp(query[:-1] * RATE - origin, np.arange(len(self._levels)), self._levels)
+        columns = query[:-1], query[1:], reference[:-1], reference[1:], fit.support, levels, warped
         # Fitting may have moved the first or last cells out of the window.
         inside = np.column_stack(columns)[query[1:] > query[:-1]]
         return AlignmentTrack(stored.reference, stored.id, inside, fit.warp.delayed(origin))

@@ -2,7 +2,9 @@
 
 from functools import partial
 
+from cliptrace.methods.default.recall import activity
 from cliptrace.methods.default.settings import FILE_PACE
+from cliptrace.methods.default.video.content import stored_activity
 from cliptrace.methods.default.video.fingerprint import KEYPOINTS, THUMBNAILS
 from cliptrace.methods.default.video.propose import KeypointProposer, VideoProposer
 from cliptrace.methods.default.video.scanner import StoredVideoScanner, VideoScanner
@@ -21,4 +23,5 @@ def detector(*proposers: type[VideoProposer]) -> Detector:
         lambda index, _: VideoScanner(proposers, FILE_PACE, index),
         partial(VideoScanner, proposers, LIVE_PACE),
         partial(StoredVideoScanner, proposers),
+        partial(activity, THUMBNAILS, stored_activity),
     )

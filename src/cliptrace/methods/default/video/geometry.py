@@ -79,6 +79,8 @@ def is_plausible(geometry: Doubles, aspect: float) -> bool:
     width, height = np.hypot(*across), np.hypot(*down)
     square = abs(across @ down) < PLAUSIBILITY.shear * width * height
     (least, most), (tallest, widest) = PLAUSIBILITY.areas, PLAUSIBILITY.aspects
+    own = max(aspect, 1 / aspect) * PLAUSIBILITY.own_aspect
+    tallest, widest = min(tallest, 1 / own), max(widest, own)
     return bool(square and least < width * height < most and tallest < width / height < widest)
 
 

@@ -1,12 +1,13 @@
 """The search of one track of pictures, from its frames or from its stored fingerprints."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from cliptrace.core.arrays import Bytes
+from cliptrace.core.arrays import Bools, Bytes, Doubles
+from cliptrace.core.intervals import Union
 from cliptrace.core.match import Edits, Hit, Span
 from cliptrace.core.records import Reference
 from cliptrace.matching.tracking import AlignmentTrack
@@ -16,6 +17,7 @@ from cliptrace.methods.default.recall import content
 from cliptrace.methods.default.scanner import WindowScanner
 from cliptrace.methods.default.settings import FILE_PACE, Pace
 from cliptrace.methods.default.video import codes, geometry, insets, score
+from cliptrace.methods.default.video.content import is_active, recurs
 from cliptrace.methods.default.video.fingerprint import KEYPOINTS, THUMBNAILS, KeyFrames
 from cliptrace.methods.default.video.propose import KeyFrame, VideoProposer, VideoQuery
 from cliptrace.methods.default.video.settings import KEY_FRAMING, LOOKING, RECALL, SCORING
@@ -58,8 +60,29 @@ class VideoScanner(WindowScanner[VideoQuery, Pose]):
         counts = Counter(box for key in self._seen for box in key.boxes)
         boxes = [box for box, _ in counts.most_common(LOOKING.window_boxes)]
         images = IntegralImages(window.items)
+        pixels = images.thumbnails(np.arange(len(images)), geometry.rectangle(*insets.WHOLE))
+        self._note_activity(window.start, is_active(pixels))
         verifier = VideoVerifier(self.index, images, window.start, self._aspect, boxes)
         return VideoQuery(images, window.start, self._seen), verifier
+
+    def _copies(self) -> list[AlignmentTrack[Pose]]:
+        """A slow shot that plays on past a copy's end looks like that end again. But it moves in
+        its own way, where the copy has shown that the reference's motion comes through.
+        """
+        copies, followed = super()._copies(), defaultdict[int, Union](Union)
+        for copy in copies:
+            if score.moves(copy.cells):
+                followed[copy.fingerprint_id].add(copy.reference_span)
+        return [
+            copy
+            for copy in copies
+            if not score.moves_apart(copy.cells)
+            or followed[copy.fingerprint_id].overlap(copy.reference_span)
+            < copy.reference_span.seconds / 2
+        ]
+
+    def _recurs(self, fingerprint_id: int, here_s: Doubles, there_s: Doubles) -> Bools:
+        return recurs(self.index, fingerprint_id, here_s, there_s)
 
     def _look(self, window: Window) -> None:
         """Describe the window's new key frames: whole, and in each box that they seem to hold."""

@@ -6,6 +6,7 @@ one pixel of a thumbnail, and an amount of texture is in cells of full contrast.
 
 from typing import NamedTuple
 
+from cliptrace.matching.settings import Holes
 from cliptrace.methods.default.settings import Pace, Tail
 
 # What is stored. The index records these, and a change needs a new version of the kind.
@@ -230,6 +231,8 @@ class PlausibilitySettings(NamedTuple):
     """The reference's area over the query's: from a small inset to a close crop."""
     aspects: tuple[float, float] = (0.25, 6)
     """The reference's width over its height, as the query shows it."""
+    own_aspect: float = 1.25
+    """Up to this factor past the query's own shape is plausible too, however long that is."""
     shear: float = 0.35
     """The largest cosine between its sides."""
     depth: float = 0.4
@@ -416,6 +419,8 @@ class ScoringSettings(NamedTuple):
     """Evidence of motion that is discounted when the picture itself hardly correlates."""
     moving: int = 2
     """Evidence of motion from which a copy's time and speed are known."""
+    plain_motion: int = 10
+    """Cells of motion that are surely more than noise."""
     take_share: float = 0.9
     """The share of its evidence that another take of the same scene loses."""
     take_change: tuple[float, int] = (1.5, 3)
@@ -434,6 +439,8 @@ class ScoringSettings(NamedTuple):
     """...and for a geometry that moves."""
     drop: float = 15.0
     """Support lost after which a copy has ended: 1.5 s of another picture."""
+    holes: Holes = Holes(0.0, 2.0, -0.4, 0.5)
+    """A copy has about 1 per frame, and another picture about -1."""
     tolerance_s: float = 0.35
     """Alignments closer than this are one."""
     least_support: float = 1.0
@@ -442,6 +449,15 @@ class ScoringSettings(NamedTuple):
     """Stretches with less are forgotten: they are under what chance gives."""
     tail: Tail = Tail(2.15, 2.86)
     """Fitted by `benchmarks/calibrate.py`."""
+
+
+class ContentSettings(NamedTuple):
+    """What thumbnails say of their own track."""
+
+    active_texture: int = 3
+    """A frame with less is blank."""
+    recur_correlation: float = 0.9
+    """Two places hold the same from this correlation on."""
 
 
 class RecallSettings(NamedTuple):
@@ -457,5 +473,6 @@ LOOKING, INSETS, VOTING = LookingSettings(), InsetSettings(), VotingSettings()
 PLACING, PLAUSIBILITY, TEXTURES = PlacingSettings(), PlausibilitySettings(), TextureSettings()
 WARPING, GATING, LINES = WarpSettings(), GateSettings(), LineSettings()
 VERIFYING, SCORING, RECALL = VerifyingSettings(), ScoringSettings(), RecallSettings()
+CONTENT = ContentSettings()
 LIVE_PACE = Pace(2.5, 3.0, 1.0)
 """Short steps tell an airing soon, and cost twice as much."""
