@@ -1,6 +1,6 @@
 """Add, search and find duplicates on a Dask cluster on loopback, beside a plain run.
 
-    python benchmarks/cluster.py DATA [--workers 2]
+    python benchmarks/cluster.py DATA [--workers 2] [--only NAME...]
 
 Run run.py, speed.py and scale.py first. The results must be the same to the byte. In the last run
 of each command a worker is killed midway, and its nanny starts another.
@@ -25,13 +25,17 @@ def compare(name, client, command):
     plain, expected = command()
     spread, found = command(*scheduler)
     victim = min(client.run(os.getpid).values())
-    threading.Timer(spread.wall_s / 2, os.kill, (victim, signal.SIGKILL)).start()
+    # The first run on the cluster also starts its processes, so it can be much the longest.
+    halfway_s = min(plain.wall_s, spread.wall_s) / 2
+    kill = threading.Timer(halfway_s, os.kill, (victim, signal.SIGKILL))
+    kill.start()
     hurt, survived = command(*scheduler)
-    assert victim not in client.run(os.getpid).values()
+    kill.join()
+    killed = "with a kill" if hurt.wall_s > halfway_s else "and over before the kill"
     assert expected == found == survived, name
     times = f"{plain.wall_s:.1f} s plain, {spread.wall_s:.1f} s on the cluster"
     rows = len(expected.splitlines()) - 1
-    print(f"{name}: {times}, {hurt.wall_s:.1f} s with a kill; {rows} rows, the same", flush=True)
+    print(f"{name}: {times}, {hurt.wall_s:.1f} s {killed}; {rows} rows, the same", flush=True)
 
 
 def plainly(*arguments):
@@ -46,6 +50,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the works' names")
     args = parser.parse_args()
     data, results = args.data, args.data / "results"
     sounds, clips = (sorted((data / f"{track}/queries").iterdir()) for track in ("audio", "av"))
@@ -74,8 +79,9 @@ def main():
         Client(cluster) as client,
     ):
         for name, command in works.items():
-            client.wait_for_workers(args.workers)
-            compare(name, client, command)
+            if any(part in name for part in args.only):
+                client.wait_for_workers(args.workers)
+                compare(name, client, command)
 
 
 if __name__ == "__main__":

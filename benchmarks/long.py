@@ -32,7 +32,7 @@ def write(path, lead_s):
     footage = synthetic.frames(0, CLIP_S, FPS, SIZE)
     with av.open(path, "w") as container:
         picture = container.add_stream("mjpeg", FPS)
-        picture.width, picture.height, picture.pix_fmt = *SIZE, "yuvj420p"
+        picture.cctx.width, picture.cctx.height, picture.cctx.pix_fmt = *SIZE, "yuvj420p"
         sound = container.add_stream("pcm_u8", RATE, layout="mono")
 
         def show(image, number):

@@ -68,7 +68,7 @@ def frames_of(path, seconds, crf):
 def write(path, sound, frames, codec):
     with av.open(path, "w") as out:
         audio = out.add_stream(codec, RATE, layout="mono")
-        audio.format, audio.bit_rate = "s16", 48_000
+        audio.cctx.format, audio.cctx.bit_rate = "s16", 48_000
         if frames:
             with av.open(io.BytesIO(b"".join(frames[:FPS])), format="h264") as head:
                 video = out.add_stream_from_template(head.streams.video[0])

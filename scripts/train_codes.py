@@ -79,13 +79,13 @@ def pairs(rng, image):
         for picture, count, turns in ((image, 90, 1), (copy, 200, 2))
     )
     linear = warp[:, :2]
-    places = a.frames[:, :2] @ linear.T + warp[:, 2] / 2
-    sigmas = a.frames[:, 2:3] * np.sqrt(np.linalg.det(linear))
-    angles = a.frames[:, 3:] + np.arctan2(linear[1, 0] - linear[0, 1], np.trace(linear))
+    places = a.shapes[:, :2] @ linear.T + warp[:, 2] / 2
+    sigmas = a.shapes[:, 2:3] * np.sqrt(np.linalg.det(linear))
+    angles = a.shapes[:, 3:] + np.arctan2(linear[1, 0] - linear[0, 1], np.trace(linear))
     same = (
-        (np.linalg.norm(places[:, None] - b.frames[:, :2], axis=2) < 0.8 * sigmas)
-        & (abs(np.log(b.frames[:, 2] / sigmas)) < 0.3)
-        & (np.cos(b.frames[:, 3] - angles) > 0.9)
+        (np.linalg.norm(places[:, None] - b.shapes[:, :2], axis=2) < 0.8 * sigmas)
+        & (abs(np.log(b.shapes[:, 2] / sigmas)) < 0.3)
+        & (np.cos(b.shapes[:, 3] - angles) > 0.9)
     )
     i, j = same.nonzero()
     return np.stack([a.descriptors[i], b.descriptors[j]], axis=1)
