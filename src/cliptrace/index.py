@@ -20,7 +20,7 @@ from cliptrace.core.errors import BatchError, IncompleteWarning, MediaError, Sto
 from cliptrace.core.match import Match
 from cliptrace.core.options import Options, Profile
 from cliptrace.core.records import Outcome, Reference, Status
-from cliptrace.duplicates import Duplicates, organise
+from cliptrace.duplicates import Duplicates, find_duplicates
 from cliptrace.files import labels
 from cliptrace.files.durable import InUseError
 from cliptrace.files.inputs import Input, PathLike, Paths, absolute, as_list, find
@@ -232,22 +232,15 @@ class Index:
         return [reference for reference in references if reference.id in touched]
 
     def duplicates(
-        self, *, profile: Profile = "nofa", progress: Progress | None = None
+        self,
+        *,
+        profile: Profile = "nofa",
+        all_pairs: bool = False,
+        progress: Progress | None = None,
     ) -> Duplicates:
-        """All material that references share, found from their fingerprints. Deletes nothing."""
-        references, options = self.references(), Options(profile=profile)
-        job = "cliptrace.jobs.recall:search"
-        pending = [self._pool.submit(job, r.path, r, self.path, options) for r in references]
-        searched = []
-        try:
-            for work in pending:
-                searched.append(work.result())
-                if progress:
-                    progress(len(searched) / len(pending))
-        finally:
-            for work in pending:
-                work.cancel()
-        return organise(searched)
+        """What references share, and which files close comparison shows to be spare."""
+        arguments = self._pool, self.path, self.references(), Options(profile=profile)
+        return find_duplicates(*arguments, all_pairs=all_pairs, progress=progress)
 
     def verify(self, *, repair: bool = False, progress: Progress | None = None) -> Verification:
         """Read every part of the index. `repair` rebuilds what it can and sets the rest aside."""

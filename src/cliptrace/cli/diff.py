@@ -9,8 +9,7 @@ from cliptrace.cli import console
 from cliptrace.cli.console import Format, FormatOption, OutputOption, check_outputs
 from cliptrace.comparison import Change, Comparison, api
 from cliptrace.comparison.wording import stretch, verdict
-from cliptrace.files.formats import Record
-from cliptrace.report.figures import MEDIA
+from cliptrace.files.formats import MEDIA_WORDS, Record
 
 COLUMNS = "kind", "a_start", "a_end", "b_start", "b_end", "media", "note", "regions"
 HEADERS = "Kind", "In A", "In B", "Media", "Note"
@@ -47,7 +46,7 @@ def diff(
 def _write(found: Comparison, format_: Format, file: IO[str]) -> None:
     if format_ is Format.table:
         rows = (
-            (c.kind, stretch(c.a_span), stretch(c.b_span), MEDIA[c.media], c.note)
+            (c.kind, stretch(c.a_span), stretch(c.b_span), MEDIA_WORDS[c.media], c.note)
             for c in found.changes
         )
         console.write_table(HEADERS, rows, file)

@@ -1,8 +1,9 @@
 """The duplicates command."""
 
-from collections import Counter, deque
-from collections.abc import Iterator
-from contextlib import ExitStack
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -12,14 +13,16 @@ from cliptrace.cli import console
 from cliptrace.cli.console import Format, FormatOption, JobsOption, OutputOption, check_outputs
 from cliptrace.cli.search import ProfileOption, ReportOption, check_report
 from cliptrace.core.errors import UsageError
-from cliptrace.core.intervals import Union
-from cliptrace.core.records import INCOMPLETE
-from cliptrace.duplicates import Duplicates
-from cliptrace.files.formats import MATCH_COLUMNS, clock, counted, match_record
-from cliptrace.index import Index, opened
+from cliptrace.core.records import INCOMPLETE, Outcome
+from cliptrace.duplicates import Duplicates, Move, move_aside, put_back, record
+from cliptrace.duplicates.links import joint
+from cliptrace.duplicates.results import UNSETTLED
+from cliptrace.files.formats import MATCH_COLUMNS, Record, clock, counted, match_record, size_text
+from cliptrace.files.roots import common_folder, within
+from cliptrace.index import opened
+from cliptrace.workers.pool import Pool
 
-GROUP_HEADERS = "Group", "Role", "File", "Note"
-SHARED_HEADERS = "File", "Shares", "With", "Media"
+COLUMNS = (*MATCH_COLUMNS, "relation", "keep_id", "differences", "common")
 
 
 def duplicates(
@@ -29,6 +32,15 @@ def duplicates(
     index: Annotated[
         Path | None, typer.Option(metavar="DIR", help="An index instead; its media may be gone.")
     ] = None,
+    move: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Move the spare files into this folder.")
+    ] = None,
+    undo: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Put back what --move put in this folder.")
+    ] = None,
+    all_pairs: Annotated[
+        bool, typer.Option("--all-pairs", help="Pair up even a dozen files or more with one intro.")
+    ] = False,
     profile: ProfileOption = "nofa",
     format_: FormatOption = Format.table,
     output: OutputOption = None,
@@ -36,111 +48,120 @@ def duplicates(
     jobs: JobsOption = None,
     scheduler: console.SchedulerOption = None,
 ) -> None:
-    """Find duplicates, excerpts and shared material in a collection. Deletes nothing.
+    """Say which files of a collection are spare, and what the others share. Deletes nothing.
 
     \b
     Examples:
-      cliptrace duplicates archive/
-      cliptrace duplicates --index library --format csv --report duplicates.html
+      cliptrace duplicates archive/ --report duplicates.html
+      cliptrace duplicates archive/ --move spare/
+      cliptrace duplicates --undo spare/
+      cliptrace duplicates --index library --format csv
     """
+    if undo:
+        if paths or index or move or output or report:
+            raise UsageError("--undo DIR takes no paths, index, --move, --output or --report")
+        with console.progress_bar("Putting back") as progress:
+            moves = put_back(undo, progress=progress)
+        console.say(f"Put back {_moved(moves)}.")
+        raise typer.Exit(int(any(each.problem for each in moves)))
     if (index is None) == (not paths):
         raise UsageError("give either PATH... or --index DIR")
     check_report(report)
     check_outputs([output, report], paths or (), index)
-    tally = console.Tally()
+    if move:
+        record.prepare(move)
+    tally, read = console.Tally(), list[Outcome]()
     with ExitStack() as stack:
         page = stack.enter_context(console.opened(report)) if report else None
         file = stack.enter_context(console.opened(output))
         library = stack.enter_context(opened(index, jobs=jobs, scheduler=scheduler))
         if paths:
             with console.progress_bar("Reading") as progress:
-                deque(tally.watch(library.add_each(paths, progress=progress)), maxlen=0)
+                read += tally.watch(library.add_each(paths, progress=progress))
             console.say(f"Files: {tally}.")
             if not tally.counts["added"]:
                 raise typer.Exit(1)
+        root = common_folder(paths or (p for r in library.references() for p in r.paths))
         with console.progress_bar("Comparing") as progress:
-            found = library.duplicates(profile=profile, progress=progress)
-        for path in found.incomplete:
-            console.complain("warning", f"{path}: {INCOMPLETE}")
-        _write(found, format_, file)
+            found = library.duplicates(profile=profile, all_pairs=all_pairs, progress=progress)
+        for listed, caveat in (found.incomplete, INCOMPLETE), (found.unsettled, UNSETTLED):
+            for path in listed:
+                console.complain("warning", f"{path}: {caveat}")
+        if format_ is Format.table:
+            _write_tables(found, root, file)
+        else:
+            console.write_records(_records(found, root), COLUMNS, format_, file)
         if page:
-            _report(found, library, page, profile)
-    console.say(_summary(found))
-    raise typer.Exit(int(bool(tally.counts["failed"])))
+            from cliptrace.report import write_duplicates_report
+
+            write = partial(write_duplicates_report, page, found, library, read=read, root=root)
+            with (
+                console.progress_bar("Writing the report") as progress,
+                closing(Pool(jobs)) as pool,
+            ):
+                write(settings={"profile": profile}, pool=pool, progress=progress)
+    console.say(found.summary())
+    moves = []
+    if move and found.groups:
+        with console.progress_bar("Moving") as progress:
+            moves = move_aside(found, move, root=root, progress=progress)
+        console.say(f"Moved {_moved(moves)} to {move}. --undo with that folder puts them back.")
+    elif found.groups:
+        console.say("Nothing was moved or deleted. --move DIR moves the spare files aside.")
+    raise typer.Exit(int(bool(tally.counts["failed"]) or any(each.problem for each in moves)))
 
 
-def _write(found: Duplicates, format_: Format, file: IO[str]) -> None:
-    if format_ is Format.table:
-        for headers, rows in (GROUP_HEADERS, _groups(found)), (SHARED_HEADERS, _shared(found)):
-            if listed := list(rows):
-                console.write_table(headers, listed, file)
-                file.write("\n")
-        return
-    keep = {name: g.keep for g in found.groups for name in (g.keep, *g.duplicates, *g.excerpts)}
-    records = (
-        {
-            **match_record(match),
+def _moved(moves: Sequence[Move]) -> str:
+    """Complain of the files that stayed, and sum up the others."""
+    for move in moves:
+        if move.problem:
+            console.complain("error", f"{move.source} was not moved: {move.problem}")
+    sizes = [move.size for move in moves if not move.problem]
+    return f"{counted(len(sizes), 'file')} ({size_text(sum(sizes))})"
+
+
+def _records(found: Duplicates, root: str) -> Iterator[Record]:
+    keep = {path: group.keep for group in found.groups for path in (group.keep, *group.spare)}
+    for pair in found.pairs:
+        keep_id = keep[pair.a] if keep.get(pair.a, "") == keep.get(pair.b) else ""
+        advice = {
             "relation": pair.relation,
-            "keep_id": keep[pair.a] if keep.get(pair.a, "") == keep.get(pair.b) else "",
+            "keep_id": keep_id,
+            "differences": "" if keep_id else pair.differences(partial(within, root)),
+            "common": None if pair.common is None else pair.common + 1,
         }
-        for pair in found.pairs
-        for match in pair.matches
-    )
-    console.write_records(records, (*MATCH_COLUMNS, "relation", "keep_id"), format_, file)
+        yield from ({**match_record(match), **advice} for match in pair.matches)
 
 
-def _report(found: Duplicates, library: Index, page: IO[str], profile: str) -> None:
-    from cliptrace.report import Section, write_report
-    from cliptrace.report.figures import short_names
-
-    short = short_names(path for pair in found.pairs for path in (pair.a, pair.b))
-
-    def shortened(rows: Iterator[tuple[str, ...]]) -> list[list[str]]:
-        return [[short.get(cell, cell) for cell in row] for row in rows]
-
-    sections = [
-        Section("What to keep", GROUP_HEADERS, shortened(_groups(found)), _summary(found)),
-        Section("Shared material", SHARED_HEADERS, shortened(_shared(found))),
-    ]
-    with console.progress_bar("Writing the report") as progress:
-        write_report(
-            page,
-            [m for pair in found.pairs if pair.relation != "identical" for m in pair.matches],
-            library,
-            title="Duplicates",
-            settings={"profile": profile},
-            sections=[section for section in sections if section.rows or section.note],
-            progress=progress,
-        )
+def _write_tables(found: Duplicates, root: str, file: IO[str]) -> None:
+    here = f"{Path.cwd()}{os.sep}"
+    for headers, rows in (
+        (("Group", "Role", "File", "Note"), _groups(found)),
+        (("File", "Shares", "With", "Media", "Advice"), _staying(found, root)),
+        (("Common", "File", "At", "Media"), _common(found)),
+    ):
+        if listed := [[cell.removeprefix(here) for cell in row] for row in rows]:
+            console.write_table(headers, listed, file)
+            file.write("\n")
 
 
 def _groups(found: Duplicates) -> Iterator[tuple[str, ...]]:
     for number, group in enumerate(found.groups, 1):
-        gain = _size(group.duplicate_bytes + group.excerpt_bytes)
+        gain = size_text(group.spare_bytes)
         yield str(number), "keep", group.keep, f"{group.why}; {gain} to gain"
         yield from (("", "duplicate", name, "") for name in group.duplicates)
         yield from (("", "excerpt", name, "") for name in group.excerpts)
 
 
-def _shared(found: Duplicates) -> Iterator[tuple[str, ...]]:
-    for pair in (pair for pair in found.pairs if pair.relation == "shared"):
-        seconds = Union(match.query_span for match in pair.matches).seconds
-        media = ", ".join(sorted({match.media for match in pair.matches}))
-        yield pair.a, clock(seconds), pair.b, media
+def _staying(found: Duplicates, root: str) -> Iterator[tuple[str, ...]]:
+    for pair in found.staying():
+        differences = pair.differences(partial(within, root))
+        advice = differences if pair.obstacle else f"keep both: {differences}".removesuffix(": ")
+        yield pair.a, clock(pair.seconds), pair.b, joint(m.media for m in pair.matches), advice
 
 
-def _summary(found: Duplicates) -> str:
-    if not found.pairs:
-        return "No duplicates or shared material found."
-    shared = Counter(pair.relation for pair in found.pairs)["shared"]
-    copies = sum(group.duplicate_bytes for group in found.groups)
-    excerpts = sum(group.excerpt_bytes for group in found.groups)
-    return (
-        f"{counted(len(found.groups), 'group')}: {_size(copies)} in duplicates and "
-        f"{_size(excerpts)} in excerpts. {counted(shared, 'pair')} with only a part in "
-        "common. Nothing was deleted."
-    )
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+def _common(found: Duplicates) -> Iterator[tuple[str, ...]]:
+    for number, common in enumerate(found.common, 1):
+        for place, each in enumerate(common.occurrences):
+            label = f"{number}: {len(common.paths)} files" * (not place)
+            yield label, each.path, "-".join(map(clock, each.span)), each.media

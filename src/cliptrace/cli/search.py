@@ -3,17 +3,18 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict
+from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO, Annotated, Literal
 
 import typer
 
 from cliptrace.cli import console
 from cliptrace.cli.console import (
     Format,
-    FormatOption,
     JobsOption,
     OutputOption,
     PathsArgument,
@@ -24,8 +25,11 @@ from cliptrace.core.match import Medium, Span
 from cliptrace.core.options import Device, Fusion, Options, Profile
 from cliptrace.core.records import Outcome
 from cliptrace.files.formats import MATCH_COLUMNS, clock, counted, describe, match_record
+from cliptrace.files.inputs import Input, find
 from cliptrace.index import opened
 from cliptrace.methods import METHODS, check_options
+from cliptrace.timelines import Cut, check_timeline, write_timeline
+from cliptrace.workers.pool import Pool
 
 MediaOption = Annotated[Medium | None, typer.Option(help="Search only sound or only picture.")]
 ProfileOption = Annotated[
@@ -36,6 +40,14 @@ ReportOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE.html", help="Also write the evidence as one page, to pass on."),
 ]
+
+
+class SearchFormat(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    otio = "otio"
+    edl = "edl"
 
 
 def search(
@@ -61,7 +73,14 @@ def search(
         tuple[float, float, float] | None,
         typer.Option(metavar="BIAS AUDIO VIDEO", help="Your own weights for logistic fusion."),
     ] = None,
-    format_: FormatOption = Format.table,
+    format_: Annotated[
+        SearchFormat,
+        typer.Option("--format", help="Rows, or with otio and edl a timeline for an editor."),
+    ] = SearchFormat.table,
+    frame_rate: Annotated[
+        float | None,
+        typer.Option(metavar="FPS", help="A timeline's frame rate.", show_default="the query's"),
+    ] = None,
     output: OutputOption = None,
     report: ReportOption = None,
     jobs: JobsOption = None,
@@ -74,11 +93,13 @@ def search(
       cliptrace search upload.mp4 --index library
       cliptrace search uploads/ --index library --format csv --output matches.csv
       cliptrace search suspect.mp4 --against original.mp4 --report evidence.html
+      cliptrace search trailer.mp4 --against masters/ --format otio --output trailer.otio
     """
     if (index is None) == (not against):
         raise UsageError("give either --index DIR or --against PATH")
     check_report(report)
     check_outputs([output, report], [*paths, *(against or ())], index)
+    timeline = _timeline_format(format_, frame_rate, paths)
     options = Options(
         method=method,
         media=media,
@@ -98,7 +119,7 @@ def search(
         nonlocal copies
         for outcome in tally.watch(outcomes):
             copies += sum(not match.weak for match in outcome.matches)
-            if report:
+            if report or timeline:
                 searched.append(outcome)
             yield outcome
 
@@ -116,27 +137,53 @@ def search(
         outcomes: Iterable[Outcome]
         with console.progress_bar("Searching") as progress:
             outcomes = counting(library.search_each(paths, progress=progress, **settings))
-            if format_ is Format.table or file.isatty():  # not into the progress bar
+            if format_ not in ("csv", "json") or file.isatty():  # not into the progress bar
                 outcomes = list(outcomes)
             else:
-                write_matches(outcomes, format_, file)
-        if isinstance(outcomes, list):
-            write_matches(outcomes, format_, file)
+                write_matches(outcomes, Format(format_), file)
+        if isinstance(outcomes, list) and not timeline:
+            write_matches(outcomes, Format(format_), file)
         if not tally.counts["searched"] + tally.counts["incomplete"]:
             # an earlier result is worth more than an empty one
             console.say(f"Files: {tally}.")
             raise typer.Exit(1)
+        pool = stack.enter_context(closing(Pool(jobs)))
+        matches = [match for outcome in searched for match in outcome.matches]
+        if timeline:
+            query = next(outcome.path for outcome in searched if outcome.status == "searched")
+            cut = write_timeline(
+                file, query, matches, library, format=timeline, frame_rate=frame_rate, pool=pool
+            )
+            _tell_of(cut)
         if page:
             from cliptrace.report import write_report
 
-            matches = [match for outcome in searched for match in outcome.matches]
+            write = partial(write_report, page, matches, library, searched=searched, pool=pool)
             with console.progress_bar("Writing the report") as progress:
-                write_report(
-                    page, matches, library, searched=searched, settings=settings, progress=progress
-                )
+                write(settings=settings, progress=progress)
     found = f"{counted(copies, 'copy', 'copies')} found" if copies else "No copies found"
     console.say(f"{found}. Files: {tally}.")
     raise typer.Exit(int(tally.failed or bool(added.counts["failed"])))
+
+
+def _timeline_format(
+    format_: SearchFormat, frame_rate: float | None, paths: list[str]
+) -> Literal["otio", "edl"] | None:
+    if format_ not in (SearchFormat.otio, SearchFormat.edl):
+        if frame_rate is not None:
+            raise UsageError("--frame-rate goes with --format otio or edl")
+        return None
+    check_timeline(format_, frame_rate)
+    if (count := sum(isinstance(item, Input) for item in find(paths))) > 1:
+        raise UsageError(f"a timeline is of one query, but these paths hold {count} files")
+    return "edl" if format_ is SearchFormat.edl else "otio"
+
+
+def _tell_of(cut: Cut) -> None:
+    clips = [clip for tracks in cut.tracks.values() for track in tracks[:1] for clip in track]
+    for path in dict.fromkeys(cut.masters[c.reference.sha256].path for c in clips if not c.exact):
+        console.complain("warning", f"{path}: some cuts are the search's, and not to the frame")
+    console.say(f"The timeline has {counted(len(clips), 'clip')} at {cut.frame_rate:.5g} fps.")
 
 
 def check_report(report: Path | None) -> None:

@@ -1,5 +1,18 @@
-"""Find all shared material in a collection, from its fingerprints alone."""
+"""Find all shared material in a collection, say which files are spare, and move those aside."""
 
-from cliptrace.duplicates.groups import Duplicates, Group, Pair, organise
+from cliptrace.duplicates.finding import find_duplicates
+from cliptrace.duplicates.moving import Move, move_aside, put_back
+from cliptrace.duplicates.results import Common, Duplicates, File, Group, Occurrence, Pair
 
-__all__ = ["Duplicates", "Group", "Pair", "organise"]
+__all__ = [
+    "Common",
+    "Duplicates",
+    "File",
+    "Group",
+    "Move",
+    "Occurrence",
+    "Pair",
+    "find_duplicates",
+    "move_aside",
+    "put_back",
+]

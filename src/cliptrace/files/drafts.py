@@ -22,6 +22,10 @@ def is_draft(path: str) -> bool:
     return path.endswith(_SUFFIX) and Path(path).name.startswith(_PREFIX)
 
 
+def draft_beside(target: Path, token: str) -> Path:
+    return target.with_name(f"{_PREFIX}{token}{_SUFFIX}")
+
+
 def target_of(path: Path) -> Path:
     """Where the links lead, whether or not a file is there."""
     return Path(os.path.realpath(path))
@@ -85,7 +89,7 @@ def _open(path: Path, target: Path | None) -> IO[bytes]:
 
 
 def _publish(content: IO[bytes], target: Path) -> None:
-    draft = target.with_name(f"{_PREFIX}{secrets.token_hex(8)}{_SUFFIX}")
+    draft = draft_beside(target, secrets.token_hex(8))
     try:
         with draft.open("xb") as file:
             with suppress(OSError):  # a new file, or a disk without modes

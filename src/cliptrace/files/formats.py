@@ -18,6 +18,7 @@ REFERENCE_COLUMNS = (
     *("ref_id", "sha256", "seconds", "media", "width", "height", "size", "bit_rate"),
     *("methods", "paths", "damage", "tags", "ignored"),
 )
+MEDIA_WORDS = {"audio": "sound", "video": "picture", "audio+video": "sound and picture"}
 
 
 def match_record(match: Match) -> Record:
@@ -88,6 +89,13 @@ def clock(seconds: float) -> str:
     minutes, tenths = divmod(round(seconds * 10), 600)
     lead = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else str(minutes)
     return f"{lead}:{tenths / 10:04.1f}"
+
+
+def size_text(count: int) -> str:
+    """A number of bytes, such as 1.25 GB."""
+    if count >= 1e9:
+        return f"{count / 1e9:.2f} GB"
+    return f"{count / 1e6:.1f} MB" if count >= 1e5 else f"{count / 1e3:.0f} kB"
 
 
 def counted(count: int, one: str, many: str = "") -> str:

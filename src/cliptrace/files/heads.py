@@ -5,6 +5,8 @@ from pathlib import Path
 HEAD_BYTES = 4096
 CATALOG = "catalog.sqlite"
 """A folder with this file is an index."""
+MOVES = "cliptrace-moves.jsonl"
+"""A folder with this file holds what `duplicates --move` put aside."""
 
 JOIN = "join them into one file first, as with `ffmpeg -i NAME.m3u8 -c copy whole.mp4`"
 PLAYLIST = (

@@ -8,13 +8,14 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
 from cliptrace.core.errors import IncomparableError, MediaError, NotMediaError, PointerError
 from cliptrace.core.records import Outcome, Status
 from cliptrace.files.drafts import is_draft
-from cliptrace.files.heads import CATALOG, FRAGMENT, is_fragment, read_head
+from cliptrace.files.heads import CATALOG, FRAGMENT, MOVES, is_fragment, read_head
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -63,6 +64,12 @@ def absolute(path: PathLike) -> str:
 def content_hash(path: str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@lru_cache(256)
+def hash_at(path: str, stamp: str) -> str:
+    """The hash of a file, which is read only once for as long as it has this stamp."""
+    return content_hash(path)
 
 
 def stamp_of(status: os.stat_result, path: PathLike | None = None) -> str:
@@ -122,6 +129,8 @@ def _walk(path: str, folders: set[tuple[int, int]], *, named: bool) -> Iterator[
             yield Outcome(path, "skipped", "a folder that was already read, by another name")
     elif CATALOG in names:
         yield Outcome(path, unusable, "an index, not media")
+    elif MOVES in names and not named:
+        yield Outcome(path, "skipped", "spare files that were moved aside")
     elif named and not names:
         yield Outcome(path, "failed", "the folder is empty")
     else:

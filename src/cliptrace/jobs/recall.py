@@ -1,18 +1,29 @@
 """Search a reference among the others by its stored fingerprints, since its media may be gone."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from cliptrace.core.match import Medium, Span
 from cliptrace.core.options import Options
 from cliptrace.core.records import INCOMPLETE, Recalled, Reference
+from cliptrace.files.inputs import hash_at, stamp_of
+from cliptrace.jobs.hiding import hiding
 from cliptrace.jobs.pipeline import Pipeline
-from cliptrace.jobs.views import retrying
+from cliptrace.jobs.views import catalog_of, retrying
 
 
 @retrying
-def search(_: str, reference: Reference, folder: Path, options: Options) -> Recalled:
+def search(
+    _: str,
+    reference: Reference,
+    folder: Path,
+    options: Options,
+    hidden: Mapping[Medium, bytes] | None = None,
+) -> Recalled:
+    """Lookups pass over the `hidden` stretches of the other references; see `hiding`."""
     pipeline = Pipeline(folder, options)
-    others = pipeline.index.without(reference.id)
+    others = hiding(pipeline.index, reference.id, hidden or {})
     scanners = [
         (detector.medium, detector.recall(others, stored, reference))
         for detector in pipeline.detectors
@@ -29,3 +40,19 @@ def search(_: str, reference: Reference, folder: Path, options: Options) -> Reca
     matches = tuple(pipeline.matches(reference.path, hits, content))
     capped = any(scanner.capped for _, scanner in scanners)
     return Recalled(reference, content, matches, INCOMPLETE * capped)
+
+
+@retrying
+def whereabouts(_: str, reference: Reference, folder: Path) -> list[str]:
+    """Those of a reference's paths that still hold its content."""
+    return list(holding(reference, folder))
+
+
+def holding(reference: Reference, folder: Path) -> Iterator[str]:
+    """The same, one by one. A file is read only if it was touched since it was indexed."""
+    for path in reference.paths:
+        with suppress(OSError):
+            if Path(path).is_file() and (status := Path(path).stat()).st_size == reference.size:
+                known = catalog_of(folder).by_stamp(path, stamp := stamp_of(status, path))
+                if reference.sha256 == (known.sha256 if known else hash_at(path, stamp)):
+                    yield path

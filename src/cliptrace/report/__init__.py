@@ -1,5 +1,7 @@
-"""Matches as one self-contained web page, to pass on."""
+"""Results as one self-contained web page, to pass on."""
 
-from cliptrace.report.page import Section, write_report
+from cliptrace.report.duplicates import write_duplicates_report
+from cliptrace.report.page import write_report
+from cliptrace.report.sheet import Section
 
-__all__ = ["Section", "write_report"]
+__all__ = ["Section", "write_duplicates_report", "write_report"]

@@ -7,12 +7,11 @@ from xml.etree.ElementTree import Element
 
 from cliptrace.core.intervals import Union
 from cliptrace.core.match import Match, Span
-from cliptrace.files.formats import clock, describe
+from cliptrace.files.formats import MEDIA_WORDS, clock, describe
 from cliptrace.report.markup import tag
 
 COLOURS = 6
 """The classes c0, c1... of the style sheet."""
-MEDIA = {"audio": "sound", "video": "picture", "audio+video": "sound and picture"}
 _MARKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
 
 
@@ -74,7 +73,7 @@ class Figures:
     def summary(self, number: int, match: Match) -> Element:
         """What came from where, what was done to it, and the evidence over time."""
         notes = describe(replace(match, tags={}))
-        score = tag("span.score", f"{MEDIA[match.media]} \u00b7 score {match.score:.1f}")
+        score = tag("span.score", f"{MEDIA_WORDS[match.media]} \u00b7 score {match.score:.1f}")
         facts = tag(
             "div.facts",
             tag("h3", tag("span.number", str(number)), self._names[match.reference], " ", score),
@@ -119,10 +118,10 @@ def _evidence(match: Match) -> Iterator[Element]:
             step = 100 * evidence.query_span.seconds / seconds / len(evidence.values)
             steps = "".join(f"V{-max(-8, 22 * v / top):.1f}h{step:.2f}" for v in evidence.values)
             shapes.append(tag("path", d=f"M{left:.2f} 0{steps}V0Z"))
-        yield tag("span", MEDIA[medium])
+        yield tag("span", MEDIA_WORDS[medium])
         yield tag(
             "svg",
-            tag("title", f"Evidence in the {MEDIA[medium]} over {between(match.query_span)}"),
+            tag("title", f"Evidence in the {MEDIA_WORDS[medium]} over {between(match.query_span)}"),
             shapes,
             viewBox="0 -23 100 31",
             preserveAspectRatio="none",

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -13,7 +11,8 @@ from cliptrace.audio.spectra import power_spectra
 from cliptrace.core.arrays import Bytes, Floats
 from cliptrace.core.errors import MediaError
 from cliptrace.core.match import Span
-from cliptrace.files.inputs import content_hash, stamp_of
+from cliptrace.files.inputs import hash_at, stamp_of
+from cliptrace.jobs.recall import holding
 from cliptrace.jobs.views import snapshot
 from cliptrace.media import excerpts
 from cliptrace.media.sound import RATE
@@ -32,7 +31,7 @@ class Footage:
         self.path: str | None
         self._fingerprint: int | None = None
         if sha256 is None:
-            self.path, self.sha256 = path, _hash(path, stamp_of(Path(path).stat()))
+            self.path, self.sha256 = path, hash_at(path, stamp_of(Path(path).stat(), path))
             self.media, self.seconds = excerpts.measure(path)
             self._size = excerpts.shown_size(path)
             return
@@ -41,7 +40,7 @@ class Footage:
             raise MediaError(path, "it is no longer in the index")
         self.sha256, self.media, self.seconds = sha256, reference.media, reference.seconds
         self._size = reference.width, reference.height
-        self.path = next((p for p in reference.paths if self._holds(p, reference.size)), None)
+        self.path = next(holding(reference, folder), None)
         fingerprints = self._library.fingerprints(THUMBNAILS).values()
         self._fingerprint = next((p.id for p in fingerprints if p.reference == reference.id), None)
 
@@ -86,15 +85,3 @@ class Footage:
         grey = np.clip(1 + (level_db - max(-10.0, level_db.max())) / 60, 0, 1)
         grey = cv2.resize((255 * grey).astype(np.uint8), size, interpolation=cv2.INTER_AREA)
         return np.ascontiguousarray(cv2.applyColorMap(grey, cv2.COLORMAP_MAGMA)[..., ::-1])
-
-    def _holds(self, path: str, size: int) -> bool:
-        with suppress(OSError):
-            if Path(path).is_file() and (status := Path(path).stat()).st_size == size:
-                known = self._library.catalog.by_stamp(path, stamp_of(status))
-                return self.sha256 == (known.sha256 if known else _hash(path, stamp_of(status)))
-        return False
-
-
-@lru_cache(256)
-def _hash(path: str, stamp: str) -> str:
-    return content_hash(path)
