@@ -26,13 +26,14 @@ lock: .venv/.dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# The locked versions are those tested on Python 3.11. Other versions take the newest that fit.
-LOCKED = $$($(BIN)/python -c "import sys; print('-c constraints.txt' * (sys.version_info < (3, 12)))")
+# OpenTimelineIO has no wheel for this Python, so pip compiles it. The first flag makes it find the
+# right Python. The others skip optimising, which the tests do not need.
+export CMAKE_ARGS ?= -DPYBIND11_FINDPYTHON=ON -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet $(LOCKED) --editable .
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet $(LOCKED) --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@ .venv/.run

@@ -185,7 +185,7 @@ def length_s(path):
     try:
         with av.open(path) as container:
             return (container.duration or 0) / 1e6 if container.streams.video else 0
-    except (av.FFmpegError, OSError):
+    except av.FFmpegError, OSError:
         return 0
 
 
@@ -209,7 +209,9 @@ def main():
     for folder in folders:
         score(folder, totals, print if args.errors else lambda *_: None)
     for medium, name in ("video", "picture"), ("audio", "sound"):
-        clear, unclear = (f"{totals[medium, p, 'placed']} of {totals[medium, p]}" for p in (True, False))
+        clear, unclear = (
+            f"{totals[medium, p, 'placed']} of {totals[medium, p]}" for p in (True, False)
+        )
         print(f"cuts placed in {name}: {clear}; where it is still or silent: {unclear}")
     print(f"stray rows in {len(folders)} re-cuts: {totals['stray']}")
     print(f"re-encodes with no difference: {totals['same']}; spare: {totals['spare']}")

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from cliptrace import methods as registry
 from cliptrace.core.errors import BatchError, IncompleteWarning, MediaError, StoreError, UsageError
@@ -32,7 +32,7 @@ from cliptrace.store.writer import NewReference, Writer, writing
 from cliptrace.workers import batch, forks
 from cliptrace.workers.pool import OnProgress, Pool, Workers
 
-Progress: TypeAlias = Callable[[float], None]
+type Progress = Callable[[float], None]
 """Called, from any thread, with the share of a batch that is done."""
 
 SEGMENT_EVERY_S = 20

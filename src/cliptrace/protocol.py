@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from cliptrace.core.options import Options
 from cliptrace.core.records import KindKey, Reference
 from cliptrace.matching.crowds import Effort
 from cliptrace.matching.inverted import InvertedFile
-from cliptrace.matching.proposals import Guess, Proposal
+from cliptrace.matching.proposals import Proposal
 from cliptrace.matching.segment import Words
 
-Query = TypeVar("Query")
-Model: TypeAlias = Mapping[str, Array]
+type Model = Mapping[str, Array]
 """Learned arrays, such as codebooks. An index keeps the one that made its fingerprints."""
 
 
@@ -60,7 +59,7 @@ class DivisibleScanner(Scanner, Protocol):
 class LiveScanner(Scanner, WatchfulScanner, Protocol):
     """Searches in short steps, and tells what it has found so far."""
 
-    index: "IndexReader"
+    index: IndexReader
     """May be replaced by a newer snapshot between blocks."""
     searched_s: float
     """The end of the last window searched."""
@@ -160,7 +159,7 @@ class IndexReader(Protocol):
         """The parts of a reference that must never match."""
 
 
-class Proposer(ABC, Generic[Query, Guess]):
+class Proposer[Query, Guess](ABC):
     """Suggests alignments for one window of a query, which its medium's verifier then tests."""
 
     word_kinds: ClassVar[tuple[WordKind, ...]] = ()

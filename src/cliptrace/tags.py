@@ -33,7 +33,7 @@ class Annotation:
     clear_ignored: bool = False
 
     @classmethod
-    def parse(cls, tags: Iterable[str] = (), ranges: Iterable[str] = ()) -> "Annotation":
+    def parse(cls, tags: Iterable[str] = (), ranges: Iterable[str] = ()) -> Annotation:
         """From texts such as "owner=Studio A" and "1:00-1:30"."""
         annotation = cls()
         try:

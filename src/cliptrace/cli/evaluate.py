@@ -154,7 +154,7 @@ def _vsc_files(results: Path) -> list[Path]:
     return [results, *(results.parent / f"{results.stem}.vsc-{part}.csv" for part in parts)]
 
 
-def _write_vsc(export: "VscExport", paths: list[Path]) -> None:
+def _write_vsc(export: VscExport, paths: list[Path]) -> None:
     writers = export.write_results, export.write_truth, export.write_ids
     with ExitStack() as stack:  # they belong together, so none is replaced before all are written
         for path, write in zip(paths, writers, strict=False):
@@ -165,7 +165,7 @@ def _write_vsc(export: "VscExport", paths: list[Path]) -> None:
         console.complain("warning", "name a file for --write-vsc to get its truth and ids too")
 
 
-def _write_tables(report: "Report", year: str, file: IO[str]) -> None:
+def _write_tables(report: Report, year: str, file: IO[str]) -> None:
     print(f"TRECVID {year}. NDCR is actual / optimal; 0 is perfect.", file=file)
     headers = "Transform", "Copies", "Missed", "False alarms", "NDCR no-FA", "NDCR balanced"
     rows = (
@@ -190,7 +190,7 @@ def _write_tables(report: "Report", year: str, file: IO[str]) -> None:
     console.write_table(headers, rows, file)
 
 
-def _write_errors(report: "Report", queries: "dict[str, Query]", file: IO[str]) -> None:
+def _write_errors(report: Report, queries: dict[str, Query], file: IO[str]) -> None:
     rows = [
         [
             *(error, queries[copy.query].transform if copy.query in queries else ""),

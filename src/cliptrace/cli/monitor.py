@@ -92,7 +92,7 @@ def _parse_clock(text: str | None) -> datetime | Literal["now"] | None:
     return time if time.tzinfo else time.astimezone()
 
 
-def _show(summary: "Summary") -> None:
+def _show(summary: Summary) -> None:
     rows = [
         [
             *(total.reference, str(total.airings), f"{total.seconds:.1f}"),

@@ -79,7 +79,7 @@ def tag(
         raise typer.Exit(int(rows is not None and not apply_sheet(rows, library)))
 
 
-def apply_sheet(sheet: "Sheet", index: Index) -> bool:
+def apply_sheet(sheet: Sheet, index: Index) -> bool:
     """Returns whether every row named a reference."""
     warnings, errors = sheet.apply(index)
     warn(warnings)

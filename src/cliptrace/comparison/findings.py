@@ -16,13 +16,13 @@ class Piece(NamedTuple):
     b: Span
 
     @property
-    def swapped(self) -> "Piece":
+    def swapped(self) -> Piece:
         return Piece(self.b, self.a)
 
     def to_a(self, time_s: float) -> float:
         return float(Alignment.through(self.b, self.a).to_reference(time_s))
 
-    def part(self, b: Span) -> "Piece":
+    def part(self, b: Span) -> Piece:
         return Piece(Span(self.to_a(b.start), self.to_a(b.end)), b)
 
 
@@ -48,7 +48,7 @@ class Assets:
         self.a.append(phrase)
         self.b.append(phrase)
 
-    def extend(self, other: "Assets", suffix: str = "") -> None:
+    def extend(self, other: Assets, suffix: str = "") -> None:
         self.a += [phrase + suffix for phrase in other.a]
         self.b += [phrase + suffix for phrase in other.b]
 

@@ -1,11 +1,11 @@
 """What a close comparison reports. Importing this costs nothing."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from cliptrace.core.match import Media, Span
 
-Kind: TypeAlias = Literal["same", "removed", "added", "replaced", "moved", "altered"]
+type Kind = Literal["same", "removed", "added", "replaced", "moved", "altered"]
 
 JOB = "cliptrace.comparison.job:compare"
 """For a pool: `submit(JOB, path_a, path_b)` gives a `Comparison`, or raises `MediaError`."""

@@ -25,14 +25,14 @@ class Alignment(NamedTuple):
     def to_query(self, time: Any) -> Any:
         return self.query + (time - self.reference) / self.speed
 
-    def centred(self, time: float) -> "Alignment":
+    def centred(self, time: float) -> Alignment:
         """The same line, pivoting on another moment of the query."""
         return Alignment(time, self.to_reference(time), self.speed)
 
-    def delayed(self, delay: float) -> "Alignment":
+    def delayed(self, delay: float) -> Alignment:
         """The alignment of a copy that comes this much later in the query."""
         return Alignment(self.query + delay, self.reference, self.speed)
 
-    def apart(self, other: "Alignment", time: float) -> float:
+    def apart(self, other: Alignment, time: float) -> float:
         """How much later in the reference this alignment is than the other, at a query time."""
         return float(self.to_reference(time) - other.to_reference(time))

@@ -17,7 +17,7 @@ class Union:
 
     def __iter__(self) -> Iterator[Span]:
         """Its separate spans, in order."""
-        return map(Span, self._edges[::2], self._edges[1::2])
+        return map(Span, self._edges[::2], self._edges[1::2], strict=True)
 
     @property
     def seconds(self) -> float:
@@ -56,7 +56,7 @@ class Union:
     def _parts(self, span: Span, *, covered: bool) -> list[Span]:
         low, high = bisect_right(self._edges, span.start), bisect_left(self._edges, span.end)
         edges = [span.start, *self._edges[low:high], span.end]
-        parts = list(map(Span, edges, edges[1:]))[(low + covered) % 2 :: 2]
+        parts = list(map(Span, edges, edges[1:], strict=False))[(low + covered) % 2 :: 2]
         return [part for part in parts if part.start < part.end]
 
 

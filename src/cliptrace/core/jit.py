@@ -1,7 +1,7 @@
 """How hot loops are compiled."""
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import ir  # type: ignore[import-untyped]
@@ -9,15 +9,12 @@ from numba.extending import intrinsic
 
 from cliptrace.core.kernel_cache import KernelCache
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 # Enough freedom to vectorise sums, while infinities and NaN keep their meaning.
 _FAST_MATH = "reassoc", "contract", "arcp", "nsz", "afn"
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile with Numba on first use, cache on disk, and release the GIL. Indices go unchecked."""
     compiled: Any = numba.njit(fastmath=set(_FAST_MATH), **_OPTIONS)(function)
     compiled._cache = KernelCache(function, (_FAST_MATH, _OPTIONS))

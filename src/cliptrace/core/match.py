@@ -1,13 +1,13 @@
 """What a search reports. Importing this costs nothing."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from cliptrace.core.alignment import Alignment
 
-Medium: TypeAlias = Literal["audio", "video"]
-Media: TypeAlias = Literal["audio", "video", "audio+video"]
-Point: TypeAlias = tuple[float, float]
+Medium = Literal["audio", "video"]
+type Media = Literal["audio", "video", "audio+video"]
+type Point = tuple[float, float]
 
 
 class Span(NamedTuple):
@@ -20,14 +20,14 @@ class Span(NamedTuple):
     def seconds(self) -> float:
         return self.end - self.start
 
-    def overlap(self, other: "Span") -> float:
+    def overlap(self, other: Span) -> float:
         """Seconds in common; negative for a gap."""
         return min(self.end, other.end) - max(self.start, other.start)
 
-    def shifted(self, seconds: float) -> "Span":
+    def shifted(self, seconds: float) -> Span:
         return Span(self.start + seconds, self.end + seconds)
 
-    def cover(self, other: "Span") -> "Span":
+    def cover(self, other: Span) -> Span:
         """The shortest span that holds both."""
         return Span(min(self.start, other.start), max(self.end, other.end))
 

@@ -1,14 +1,15 @@
 """The settings of a search."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 from cliptrace.core.errors import UsageError
 from cliptrace.core.match import Medium
 
-Profile: TypeAlias = Literal["nofa", "balanced"]
-Device: TypeAlias = Literal["cpu", "cuda"]
-Fusion: TypeAlias = Literal["average", "max", "multiply", "logistic"]
+# Plain aliases, since Typer lists the choices only of those.
+Profile = Literal["nofa", "balanced"]
+Device = Literal["cpu", "cuda"]
+Fusion = Literal["average", "max", "multiply", "logistic"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from cliptrace.core.match import Match, Medium, Span
 
-Status: TypeAlias = Literal["added", "known", "unchanged", "searched", "skipped", "failed"]
-KindKey: TypeAlias = tuple[str, int]
+type Status = Literal["added", "known", "unchanged", "searched", "skipped", "failed"]
+type KindKey = tuple[str, int]
 """The name and version of a kind of fingerprint."""
 INCOMPLETE = "incomplete: more references share some of it than the method can list"
 
@@ -23,7 +23,7 @@ class MediaInfo:
     damage: tuple[str, ...] = ()
     """What could not be read, in words."""
 
-    def joined(self, other: "MediaInfo") -> "MediaInfo":
+    def joined(self, other: MediaInfo) -> MediaInfo:
         """What two readings of one file, perhaps of different media, found between them."""
         picture = self if self.width else other
         return MediaInfo(

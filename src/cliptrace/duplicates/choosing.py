@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from cliptrace.comparison.results import Comparison
 from cliptrace.duplicates.links import Links
 from cliptrace.duplicates.settings import PAIRING
 
-Compared: TypeAlias = dict[tuple[str, str], Comparison | str]
+type Compared = dict[tuple[str, str], Comparison | str]
 """By the hashes of A and B: their comparison, or why it failed."""
 
 

@@ -20,10 +20,10 @@ class Sighting(NamedTuple):
     media: Media
 
     @classmethod
-    def of(cls, match: Match) -> "Sighting":
+    def of(cls, match: Match) -> Sighting:
         return cls(match.reference_hash, match.query_span, match.reference_span, match.media)
 
-    def within(self, span: Span) -> "Sighting":
+    def within(self, span: Span) -> Sighting:
         here = Span(max(self.here.start, span.start), min(self.here.end, span.end))
         there = Span(*map(Alignment.through(self.here, self.there).to_reference, here))
         return self._replace(here=here, there=there)
@@ -65,4 +65,6 @@ def _counts(spans: Iterable[Span]) -> list[tuple[Span, int]]:
     edges = sorted(edge for span in spans for edge in ((span.start, 1), (span.end, -1)))
     changes = {time: sum(c for _, c in same) for time, same in groupby(edges, lambda e: e[0])}
     times = list(changes)
-    return list(zip(map(Span, times, times[1:]), accumulate(changes.values()), strict=False))
+    return list(
+        zip(map(Span, times, times[1:], strict=False), accumulate(changes.values()), strict=False)
+    )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from cliptrace.core.intervals import Union
 from cliptrace.core.match import Edits, Match, Media, Medium, Span
@@ -12,8 +12,8 @@ from cliptrace.duplicates.results import Relation
 from cliptrace.duplicates.settings import COMMON, PAIRING
 from cliptrace.files.formats import MEDIA_WORDS, clock
 
-Matched: TypeAlias = list[tuple[Media, Span]]
-Material: TypeAlias = dict[str, Matched]
+type Matched = list[tuple[Media, Span]]
+type Material = dict[str, Matched]
 """Common material: where each of its files holds it."""
 
 

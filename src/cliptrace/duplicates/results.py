@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from cliptrace.comparison.results import Figures
 from cliptrace.core.intervals import Union
@@ -10,7 +10,7 @@ from cliptrace.core.match import Match, Media, Span
 from cliptrace.core.records import Reference
 from cliptrace.files.formats import counted, size_text
 
-Relation: TypeAlias = Literal["identical", "duplicate", "excerpt", "shared"]
+type Relation = Literal["identical", "duplicate", "excerpt", "shared"]
 UNSETTLED = "it stays, but has too many versions to be compared with them all"
 
 

@@ -25,7 +25,7 @@ MEDIA: tuple[Medium, ...] = "audio", "video"
 
 def survey(
     pool: Workers, folder: Path, references: Sequence[Reference], options: Options, all_pairs: bool
-) -> Generator[Recalled, None, None]:
+) -> Generator[Recalled]:
     """The searches, in order. They give the same for any number of workers."""
     hidden = _Hidden({reference.sha256: reference.id for reference in references})
     pending: deque[Future[Recalled]] = deque()

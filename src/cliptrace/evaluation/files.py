@@ -94,7 +94,7 @@ def _spans(numbers: Numbers, row: list[str], *, empty: bool) -> tuple[Span, Span
     """The ranges of a row that starts with COPY_COLUMNS. `empty` allows ranges of no length."""
     if not (row[0] and row[1]):
         raise ValueError("no ref_id" if row[0] else "no query_id")
-    times = list(map(numbers.seconds, COPY_COLUMNS[2:], row[2:6]))
+    times = list(map(numbers.seconds, COPY_COLUMNS[2:], row[2:6], strict=False))
     for side, start, end in ("query", times[0], times[1]), ("ref", times[2], times[3]):
         if end < start or (end == start and not empty):
             raise ValueError(f"{side}_end ({end:g}) is not after {side}_start ({start:g})")

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TypeAlias
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.optimize import linear_sum_assignment
 
-Offers: TypeAlias = Mapping[int, Mapping[int, float]]
+type Offers = Mapping[int, Mapping[int, float]]
 """For each result that overlaps some copies, its F1 with each of them."""
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from cliptrace.files.names import folded, lookalikes, resolve
 
 ALL = "all"
 _UNLISTED = Query()
-_PrecisionRecall: TypeAlias = tuple[float | None, float | None]
+type _PrecisionRecall = tuple[float | None, float | None]
 
 
 class Cost(NamedTuple):

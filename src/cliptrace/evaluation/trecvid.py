@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from cliptrace.core.options import Profile
 from cliptrace.evaluation import pairing
 from cliptrace.evaluation.records import Copy
 
-Year: TypeAlias = Literal[2009, 2010]
+Year = Literal[2009, 2010]
 
 FALSE_ALARM = 0.0
 DISCARDED = -1.0

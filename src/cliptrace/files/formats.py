@@ -3,12 +3,12 @@
 import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import IO, TypeAlias
+from typing import IO
 
 from cliptrace.core.match import Match
 from cliptrace.core.records import Reference
 
-Record: TypeAlias = Mapping[str, object]
+type Record = Mapping[str, object]
 
 MATCH_COLUMNS = (
     *("query_id", "ref_id", "query_start", "query_end", "ref_start", "ref_end", "score", "media"),

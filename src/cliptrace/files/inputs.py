@@ -10,15 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeAlias
 
 from cliptrace.core.errors import IncomparableError, MediaError, NotMediaError, PointerError
 from cliptrace.core.records import Outcome, Status
 from cliptrace.files.drafts import is_draft
 from cliptrace.files.heads import CATALOG, FRAGMENT, MOVES, is_fragment, read_head
 
-PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-Paths: TypeAlias = PathLike | Iterable[PathLike]
+type PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+type Paths = PathLike | Iterable[PathLike]
 
 # Every file is tried, whatever its name. These only decide whether one that cannot be read
 # is a failure or a stray.

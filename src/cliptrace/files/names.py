@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from cliptrace.core.errors import UsageError
 from cliptrace.files.formats import printable
@@ -14,7 +14,7 @@ _SUFFIXES = MEDIA_SUFFIXES | {".gif", ".ivf", ".nut"}
 # Terminal colours, control characters and spaces of no width.
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\0-\x1f\u200b\ufeff]")
 
-_Fit: TypeAlias = tuple[tuple[int, bool, bool, bool], str]
+type _Fit = tuple[tuple[int, bool, bool, bool], str]
 """How close an id is, and the id."""
 
 

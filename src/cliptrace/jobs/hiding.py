@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,8 +13,6 @@ from cliptrace.core.match import Medium
 from cliptrace.matching.inverted import InvertedFile, Postings
 from cliptrace.protocol import IndexReader, Kind, WordKind
 from cliptrace.store.snapshot import Snapshot
-
-T = TypeVar("T")
 
 _last_edges: WeakKeyDictionary[InvertedFile, tuple[bytes, Ints]] = WeakKeyDictionary()
 
@@ -50,7 +48,7 @@ class _Thinned(InvertedFile):
         vars(self).update(vars(whole))
         self._whole, self._edges = whole, edges
 
-    def sift(
+    def sift[T](
         self,
         keys: Ints,
         budget: int,
@@ -73,7 +71,7 @@ def _edges(index: Snapshot, kind: Kind, inverted: InvertedFile, packed: bytes) -
     return np.concatenate(edges).astype(np.int64)
 
 
-def _outside(edges: Ints, sieve: Callable[[Postings], T], found: Postings) -> T:
+def _outside[T](edges: Ints, sieve: Callable[[Postings], T], found: Postings) -> T:
     kept = edges.searchsorted(found.positions, "right") % 2 == 0
     payload = found.payload[kept[: len(found.payload)]]
     return sieve(Postings(found.probes[kept], found.positions[kept], payload, found.lengths))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from distributed.protocol.serialize import to_serialize
@@ -27,8 +27,6 @@ from cliptrace.store.snapshot import Snapshot
 from cliptrace.workers import identity
 from cliptrace.workers.cluster import Opaque, Scheduler, connect
 from cliptrace.workers.pool import BEAT_S
-
-T = TypeVar("T")
 
 _HANDLER = "cliptrace_" + hashlib.sha256(repr(identity.OWN).encode()).hexdigest()[:16]
 """The name under which a worker answers lookups. One with other code never answers to it."""
@@ -78,9 +76,12 @@ class _SpreadFile(InvertedFile):
         paths: list[Path],
     ) -> None:
         super().__init__(segments, live)
-        self._scheduler, self._placed = scheduler, list(map(_Placed, paths, self.bases))
+        self._scheduler, self._placed = (
+            scheduler,
+            list(map(_Placed, paths, self.bases, strict=True)),
+        )
 
-    def sift(
+    def sift[T](
         self,
         keys: Ints,
         budget: int,
@@ -101,7 +102,7 @@ class _SpreadFile(InvertedFile):
             answers.update(zip(numbers, each, strict=True))
         return [answers[i] for i, segment in enumerate(self.segments) if len(segment.postings)]
 
-    def _gather(
+    def _gather[T](
         self, shards: dict[str, list[int]], work: Callable[..., T], *args: object
     ) -> dict[tuple[int, ...], T]:
         """Call `work` for each worker's segments. What none can do is done here."""
@@ -122,7 +123,7 @@ def _lengths(held: Sequence[tuple[Segment, int]], keys: Ints) -> Ints:
     return sum((stops - starts for starts, stops in ranges), np.zeros(len(keys), np.int64))
 
 
-def _answers(held: Sequence[tuple[Segment, int]], keys: Ints, request: Request[T]) -> list[T]:
+def _answers[T](held: Sequence[tuple[Segment, int]], keys: Ints, request: Request[T]) -> list[T]:
     return [request.answer(segment, base, *segment.find(keys)) for segment, base in held]
 
 
@@ -171,7 +172,7 @@ def _serve(order: Opaque) -> Any:
     work, placed, args = order.value
     try:
         held = [(_mapped.get(path, partial(open_segment, path)), base) for path, base in placed]
-    except (FileNotFoundError, StaleError):
+    except FileNotFoundError, StaleError:
         return None
     return work(held, *args)
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -39,7 +38,7 @@ REACH_S, MUCH_BETTER = 2.0, 1.5
 NOISE = 0.5
 """The error per thumbnail that says nothing."""
 
-_Track: TypeAlias = Callable[[int, int], Rows]
+type _Track = Callable[[int, int], Rows]
 """The rows from one frame to another."""
 
 

@@ -4,16 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from cliptrace.files.durable import StaleError
 from cliptrace.protocol import Kind, WordKind
 from cliptrace.store.catalog import Catalog
 from cliptrace.store.recent import Recent
 from cliptrace.store.snapshot import Snapshot
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 STALE_RETRIES = 2
 
@@ -23,7 +19,7 @@ _catalogs: dict[Path, Catalog] = {}
 _snapshots: Recent[Snapshot] = Recent()
 
 
-def retrying(job: Callable[P, T]) -> Callable[P, T]:
+def retrying[**P, T](job: Callable[P, T]) -> Callable[P, T]:
     """After a stale file handle, do the job again with the index opened afresh."""
 
     @wraps(job)

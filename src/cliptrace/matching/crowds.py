@@ -52,7 +52,7 @@ class Effort(NamedTuple):
             return None, 0
         # Evenly over the query, since taking the shortest lists first could starve one crowd.
         extra = CROWDS.postings_per_member * self.crowd
-        wanted = max(CROWDS.sampled_postings, extra) / max(1, lengths.sum()) * len(common)
+        wanted = max(CROWDS.sampled_postings, extra) / max(1, int(lengths.sum())) * len(common)
         count = min(len(common), max(CROWDS.sampled_lists, int(wanted)))
         sample = np.linspace(0, len(common), count, endpoint=False).astype(np.int64)
         first = penalties.astype(np.float32)

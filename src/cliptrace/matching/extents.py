@@ -64,7 +64,7 @@ def holes(support: Floats, blank: Bools, cell_s: float, rules: Holes) -> Iterato
             continue
         beside = np.r_[max(0, start - reach) : start, stop : min(len(support), stop + reach)]
         flanks = support[beside][~blank[beside]]
-        clarity = max(0.0, flanks.mean() / rules.clear) if len(flanks) else 1.0
+        clarity = max(0.0, float(flanks.mean()) / rules.clear) if len(flanks) else 1.0
         if len(inside) * cell_s * clarity**2 >= TRACKING.hole_s:
             yield start, stop
 

@@ -3,15 +3,13 @@
 import copy
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from cliptrace.core.arrays import Array, Floats, Ints
 from cliptrace.core.jit import kernel, prefetch
 from cliptrace.matching.segment import AHEAD, Segment
-
-T = TypeVar("T")
 
 
 class Postings(NamedTuple):
@@ -25,7 +23,7 @@ class Postings(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Request(Generic[T]):
+class Request[T]:
     """Which lists to read in each segment, and what to make of them there."""
 
     asked: Ints
@@ -72,7 +70,7 @@ class InvertedFile:
         view._hidden = [(self._starts[i], self._starts[i + 1]) for i in owners]
         return view
 
-    def sift(
+    def sift[T](
         self,
         keys: Ints,
         budget: int,
@@ -115,7 +113,7 @@ class InvertedFile:
         owners = np.searchsorted(self._starts, positions, "right") - 1
         return self._ids[owners], positions - self._starts[owners]
 
-    def request(
+    def request[T](
         self, lengths: Ints, budget: int, sieve: Callable[[Postings], T], penalties: Array | None
     ) -> Request[T]:
         """Choose among lists of these lengths, as `sift` does."""

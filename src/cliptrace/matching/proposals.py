@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cliptrace.core.alignment import Alignment
 
-Guess = TypeVar("Guess")
 
-
-class Proposal(NamedTuple, Generic[Guess]):
+class Proposal[Guess](NamedTuple):
     """Votes came for this alignment, in frames, between two frames of the query."""
 
     fingerprint_id: int
@@ -21,7 +19,7 @@ class Proposal(NamedTuple, Generic[Guess]):
     """What the medium needs besides time: the pitch of a sound, or the place of a picture."""
 
 
-def varied(
+def varied[Guess](
     proposals: Iterable[Proposal[Guess]],
     source: Callable[[Proposal[Guess]], Hashable],
     twins: Callable[[Proposal[Guess], Proposal[Guess]], bool],

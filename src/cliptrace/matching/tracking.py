@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,14 +14,12 @@ from cliptrace.core.match import Span
 from cliptrace.matching.extents import holes, runs, straggle
 from cliptrace.matching.settings import TRACKING, Holes
 
-State = TypeVar("State")
-
 QUERY_START, QUERY_END, REFERENCE_START, REFERENCE_END, SUPPORT = range(5)
 """The first columns of a track's cells. Times are seconds; a medium may add columns."""
 
 
 @dataclass(slots=True)
-class AlignmentTrack(Generic[State]):
+class AlignmentTrack[State]:
     """One alignment with one fingerprint, and its evidence in consecutive cells."""
 
     reference: int
@@ -54,7 +51,7 @@ class AlignmentTrack(Generic[State]):
         cell = self.cells[max(0, int(self.cells[:, QUERY_START].searchsorted(query_s)) - 1)]
         return Alignment(cell[QUERY_START], cell[REFERENCE_START], self.speed)
 
-    def apart(self, other: "AlignmentTrack[State]", query_s: float) -> float:
+    def apart(self, other: AlignmentTrack[State], query_s: float) -> float:
         return self.alignment_at(query_s).apart(other.alignment_at(query_s), query_s)
 
     def history(self, before_s: float) -> list[Doubles]:
@@ -64,7 +61,7 @@ class AlignmentTrack(Generic[State]):
         first = min(len(self.cells) - 1, int(self.cells[:, QUERY_START].searchsorted(from_s)))
         self.earlier, self.cells = history, self.cells[first:]
 
-    def part(self, cells: Doubles) -> "AlignmentTrack[State]":
+    def part(self, cells: Doubles) -> AlignmentTrack[State]:
         return AlignmentTrack(
             self.reference, self.fingerprint_id, cells, self.state, rank=self.rank
         )
@@ -87,11 +84,11 @@ class Rules:
     score: Callable[[Doubles], float]
 
 
-Recurs: TypeAlias = Callable[[int, Doubles, Doubles], Bools]
+type Recurs = Callable[[int, Doubles, Doubles], Bools]
 """For a fingerprint and two rising rows of its seconds, where it holds the same at both."""
 
 
-class Tracker(Generic[State]):
+class Tracker[State]:
     """Holds the alignments that are still going on, and the stretches of those that are over."""
 
     def __init__(self, rules: Rules) -> None:
@@ -282,7 +279,7 @@ def _is_sliver(cells: Doubles) -> bool:
     return bool(seconds < TRACKING.sliver_s and cells[:, SUPPORT].sum() > -TRACKING.sliver_support)
 
 
-def _total(track: AlignmentTrack[State]) -> float:
+def _total[State](track: AlignmentTrack[State]) -> float:
     return float(track.cells[:, SUPPORT].sum())
 
 

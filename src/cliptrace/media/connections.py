@@ -92,7 +92,7 @@ def connect(where: Address, media: Collection[Medium], stall_s: float) -> Connec
         if where.url.startswith("rtp:") and (source := _rtp_transport(where, stall_s)):
             return Connection(source)
         return _direct(where, stall_s)
-    except (av.InvalidDataError, av.EOFError, av.ArgumentError):
+    except av.InvalidDataError, av.EOFError, av.ArgumentError:
         cause = "not audio or video in a format that can be streamed"
         raise NotMediaError(where.name, cause) from None
     except (web.RefusedError, av.HTTPError) as error:
@@ -150,7 +150,7 @@ def _open(where: Address, stall_s: float, format_: str | None) -> InputContainer
     return av.open(where.url, "r", format_, options, timeout=stall_s)
 
 
-def _raw(where: Address, stall_s: float) -> Generator[bytes, None, None]:
+def _raw(where: Address, stall_s: float) -> Generator[bytes]:
     """The bytes as they come, or the datagrams."""
     with _open(where, stall_s, "data") as container:
         try:
@@ -159,7 +159,7 @@ def _raw(where: Address, stall_s: float) -> Generator[bytes, None, None]:
             raise BrokenError(cause_of(error)) from None
 
 
-def _closing(chunks: Generator[bytes, None, None], stretches: Stretches) -> Stretches:
+def _closing(chunks: Generator[bytes], stretches: Stretches) -> Stretches:
     with closing(chunks):
         yield from stretches
 

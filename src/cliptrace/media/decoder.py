@@ -1,7 +1,7 @@
 """One track's codec and its place on the timeline."""
 
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import av
 
@@ -12,7 +12,7 @@ from cliptrace.media.skipping import Skipper
 from cliptrace.media.sound import SoundTrack
 from cliptrace.media.stretches import Stream
 
-Block: TypeAlias = Floats | Picture
+type Block = Floats | Picture
 
 # From this size on, deblocking is invisible at the scale of a fingerprint.
 LARGE_PIXELS = 1280 * 720

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import av
 import numpy as np
@@ -31,7 +31,7 @@ _CODECS = {
     ".ts": ("aac", "libx264"),
 }
 
-_Timed: TypeAlias = Iterator[tuple[float, Any, Any]]
+type _Timed = Iterator[tuple[float, Any, Any]]
 """Seconds, the stream, and a frame for it (None to flush it)."""
 
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing, suppress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from cliptrace.core.errors import MediaError, UsageError
 from cliptrace.core.match import Medium, Span
@@ -58,7 +58,7 @@ class Note(NamedTuple):
     text: str
 
 
-Item: TypeAlias = Piece | Drop | Loss | Note
+type Item = Piece | Drop | Loss | Note
 
 
 class Feed:
@@ -134,7 +134,7 @@ class Feed:
             self.stop()
             thread.join(5 * POLL_S)
 
-    def _items(self) -> Generator[Item, None, None]:
+    def _items(self) -> Generator[Item]:
         if self._address is None:
             with Reader(self.name, self._media) as reader:
                 self._admit(reader)

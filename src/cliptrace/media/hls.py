@@ -251,7 +251,7 @@ def _about(what: str) -> Iterator[None]:
         yield
     except BrokenError as error:
         raise type(error)(f"{what}: {error}" if what else str(error)) from None
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise RefusedError(f"{what or 'the playlist'} is malformed") from None
 
 

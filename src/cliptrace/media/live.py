@@ -4,7 +4,7 @@ import zlib
 from collections import deque
 from collections.abc import Collection
 from itertools import chain, islice
-from typing import Any, TypeAlias
+from typing import Any
 
 from cliptrace.core.match import Medium, Span
 from cliptrace.media.connections import Address, cause_of, connect
@@ -22,7 +22,7 @@ LOOK_PACKETS = 100
 """How often a connection that cannot follow new tracks is checked for them."""
 SKIPPED, PAUSED = "the stream skipped ahead", "the sender stalled"
 
-Mark: TypeAlias = tuple[int | None, int]
+type Mark = tuple[int | None, int]
 """What tells a packet from others: its timestamp, if the sender sets that, and a checksum."""
 
 

@@ -48,7 +48,7 @@ class Pace:
         """A step of the timestamps up to this long is lost media; a longer one is a splice."""
         self._played_s = 0.0
 
-    def follow(self, packets: Packets) -> Iterator["av.Packet[Any] | float"]:
+    def follow(self, packets: Packets) -> Iterator[av.Packet[Any] | float]:
         """The packets of a stretch, and before a late one the seconds that it stays late by."""
         clocks: dict[object, tuple[float, float]] = {}
         held: list[av.Packet[Any]] = []
@@ -84,16 +84,14 @@ class Pace:
         )
 
     def _release(
-        self, held: list["av.Packet[Any]"], delay_s: float
-    ) -> Iterator["av.Packet[Any] | float"]:
+        self, held: list[av.Packet[Any]], delay_s: float
+    ) -> Iterator[av.Packet[Any] | float]:
         if delay_s:
             self.zero += delay_s
             yield delay_s
         yield from held
 
-    def _delay_s(
-        self, packet: "av.Packet[Any]", clocks: dict[object, tuple[float, float]]
-    ) -> float:
+    def _delay_s(self, packet: av.Packet[Any], clocks: dict[object, tuple[float, float]]) -> float:
         stamp_s, now = (packet.dts or 0) * float(packet.time_base), time.time()
         before_s, played_s = clocks.get(packet.stream, (stamp_s, self._played_s))
         if 0 < stamp_s - before_s < self.longest_hole_s + max(0, now - self.zero - played_s):

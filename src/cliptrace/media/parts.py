@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import attrgetter
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn
 
 import av
 
@@ -36,7 +36,7 @@ MPEG_RUN_UP_S = 12
 MAX_DETOUR_S = 60
 MAX_LAG_S = {"audio": 0.04, "video": MAX_DETOUR_S}
 
-Seam: TypeAlias = dict[Track, tuple[int | None, int]]
+type Seam = dict[Track, tuple[int | None, int]]
 """The place in the file and the size of each track's first packet from some moment on."""
 
 
@@ -138,14 +138,14 @@ class PartReader(Reader):
         except av.FFmpegError:
             self._refuse("it cannot be sought in")
 
-    def _can_start(self, decoder: Decoder, packet: "av.Packet[Any]", clock_s: float) -> bool:
+    def _can_start(self, decoder: Decoder, packet: av.Packet[Any], clock_s: float) -> bool:
         if clock_s > self.from_s:
             self._refuse("a jump went too far")
         if decoder.track.medium == "audio":
             return clock_s > self.from_s - RUN_UP_S
         return packet.is_keyframe
 
-    def _mark(self, seam: Seam, decoder: Decoder, packet: "av.Packet[Any]", at_s: float) -> None:
+    def _mark(self, seam: Seam, decoder: Decoder, packet: av.Packet[Any], at_s: float) -> None:
         if self._splices or not decoder.codec.name.startswith("pcm_"):  # which is cut anywhere
             seam[decoder.track] = packet.pos, packet.size
         if seam is self.seams.start and not self.from_s:

@@ -54,7 +54,7 @@ class Scaler:
         """A view of coded pixels as a player shows them."""
         return (image.swapaxes(0, 1) if self._sideways else image)[self._order]
 
-    def planes(self, frame: av.VideoFrame) -> "Planes":
+    def planes(self, frame: av.VideoFrame) -> Planes:
         if (layout := frame.format.name) not in _PLANAR:
             converter = self._converters["planar"]
             frame = converter.reformat(frame, format="yuv420p", dst_color_range="MPEG", threads=1)

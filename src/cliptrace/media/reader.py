@@ -317,7 +317,7 @@ class Reader:
         self.notes[f"unreadable after {self.position_s:.1f} s ({cause})"] = None
         self._wanted = ()  # of any further stretch
 
-    def _decode(self, decoder: Decoder, packet: "av.Packet[Any] | None") -> Any:
+    def _decode(self, decoder: Decoder, packet: av.Packet[Any] | None) -> Any:
         if decoder.skipper and packet is not None:
             decoder.skipper.prepare(packet, decoder.offset_s, progressive=decoder.out.progressive)
         try:
@@ -329,7 +329,7 @@ class Reader:
                 decoder.recover()
             return ()
 
-    def _note_failure(self, decoder: Decoder, packet: "av.Packet[Any] | None") -> None:
+    def _note_failure(self, decoder: Decoder, packet: av.Packet[Any] | None) -> None:
         time_s = max(decoder.out.end_s if decoder.placed else self.end_s, decoder.failed_s)
         self._note_damage(time_s)
         # Where a broadcast stays unreadable, only the packets tell for how long.

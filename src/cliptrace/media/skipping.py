@@ -22,7 +22,7 @@ class Skipper:
         self._time_base_s, self._frame_s, self._rate = float(stream.time_base or 0), frame_s, rate
         self._recent_s: deque[float] = deque(maxlen=8)
 
-    def prepare(self, packet: "av.Packet[Any]", offset_s: float, *, progressive: bool) -> None:
+    def prepare(self, packet: av.Packet[Any], offset_s: float, *, progressive: bool) -> None:
         """Call before decoding a packet. The two fields of a frame must not be parted."""
         unseen = False
         if packet.pts is not None and progressive:

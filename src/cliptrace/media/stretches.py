@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -15,8 +15,8 @@ from av.stream import Discard, Disposition
 from cliptrace.media.header import FORMATS, moving_pictures
 from cliptrace.media.transport import SNIFF_BYTES, Chunk, Coding, Splitter, packet_size
 
-Stream: TypeAlias = av.AudioStream | av.VideoStream
-Packets: TypeAlias = Iterator["av.Packet[Any]"]
+type Stream = av.AudioStream | av.VideoStream
+type Packets = Iterator["av.Packet[Any]"]
 
 CHUNK_PACKETS = 4096
 BUFFER_BYTES = 1 << 16
@@ -44,7 +44,7 @@ class Stretch(NamedTuple):
     """Whether the sender says that its clock does not follow on."""
 
 
-Stretches: TypeAlias = Generator[Stretch, None, None]
+type Stretches = Generator[Stretch]
 
 
 class Source:
@@ -103,7 +103,7 @@ class Source:
         ]
         self.streams: list[Stream] = [*container.streams.audio, *moving_pictures(container, videos)]
 
-    def _delayed(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
+    def _delayed(self, packet: av.Packet[Any]) -> av.Packet[Any]:
         frames = round(self.stretch.offset_s / float(packet.time_base))
         if packet.pts is not None and packet.dts is not None:
             packet.pts, packet.dts = packet.pts + frames, packet.dts + frames
@@ -155,7 +155,7 @@ def of_transport_file(file: BinaryIO, size: int) -> Stretches:
         yield from _split(window.splitter, window)
 
 
-def _split(splitter: Splitter, pipe: "_Pipe") -> Stretches:
+def _split(splitter: Splitter, pipe: _Pipe) -> Stretches:
     given = False
     while True:
         # Streams that no table lists are found only if probing does not stop at those listed.

@@ -7,7 +7,6 @@ bytes are watched on their way to it, and each stretch between two changes is op
 import zlib
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -31,8 +30,8 @@ DATA_TYPES = frozenset((0x05, 0x0A, 0x0B, 0x0C, 0x0D, 0x15, 0x86))
 TEXT_TAGS, CODEC_TAGS, REGISTRATION = {0x56, 0x59}, {0x6A, 0x7A, 0x7B, 0x7C, 0x7F}, 0x05
 PRIVATE_TYPE = 0x06
 
-Chunk: TypeAlias = bytes | Bytes
-Coding: TypeAlias = tuple[int, frozenset[int | bytes]]
+type Chunk = bytes | Bytes
+type Coding = tuple[int, frozenset[int | bytes]]
 """What a PMT says of a stream's codec: its type, and the descriptors that refine it."""
 
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))

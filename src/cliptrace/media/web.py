@@ -60,7 +60,7 @@ class Client:
         self._passwords.add_password(None, server, unquote(user), unquote(password or ""))
 
 
-def body(response: HTTPResponse) -> Generator[bytes, None, None]:
+def body(response: HTTPResponse) -> Generator[bytes]:
     """The bytes as they arrive, without the titles that a radio server puts between them."""
     with response, _explained():
         zipped = response.headers.get("Content-Encoding") == "gzip"

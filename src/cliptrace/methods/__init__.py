@@ -52,7 +52,7 @@ def check_options(options: Options) -> None:
         raise UsageError(f"fusion weights are for fusion logistic, not {options.fusion}")
 
 
-def load(name: str) -> "Method":
+def load(name: str) -> Method:
     check(name)
     method: Method = resolve_name(f"{__name__}.{METHODS[name]}")
     return method
@@ -63,16 +63,16 @@ def known(names: Iterable[str]) -> list[str]:
     return [name for name in names if name in METHODS]
 
 
-def kinds(names: Iterable[str]) -> "list[Kind]":
+def kinds(names: Iterable[str]) -> list[Kind]:
     """The fingerprints that these methods store."""
     return list(dict.fromkeys(kind for name in known(names) for kind in load(name).kinds))
 
 
-def storing(kind: "Kind", names: Iterable[str]) -> tuple[str, ...]:
+def storing(kind: Kind, names: Iterable[str]) -> tuple[str, ...]:
     """Those of these methods that store a kind."""
     return tuple(name for name in known(names) if kind in load(name).kinds)
 
 
-def word_kinds(names: Iterable[str]) -> "list[WordKind]":
+def word_kinds(names: Iterable[str]) -> list[WordKind]:
     """The inverted files that these methods search."""
     return list(dict.fromkeys(words for name in known(names) for words in load(name).word_kinds))

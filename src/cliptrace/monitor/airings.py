@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from cliptrace.core.match import Match, Span
 from cliptrace.monitor.rivals import EDGE_S, HOLD_S, Claim, winners
@@ -16,7 +16,7 @@ MEMORY_S = 10.0
 ENDED_S = 300.0
 """An airing that has ended keeps other claims off its seconds for this much longer."""
 
-Change: TypeAlias = Literal["start", "end", "cancel"]
+type Change = Literal["start", "end", "cancel"]
 
 
 @dataclass(slots=True, eq=False)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TypeAlias
 
 from cliptrace.core.match import Match, Medium, Span
 from cliptrace.files.formats import Record, match_record
@@ -95,7 +94,7 @@ class Total:
     cut_short: int = 0
     interrupted: int = 0
 
-    def plus(self, end: End) -> "Total":
+    def plus(self, end: End) -> Total:
         return Total(
             end.match.reference,
             self.reference_hash,
@@ -149,7 +148,7 @@ class Summary:
         }
 
 
-Event: TypeAlias = Start | End | Cancel | Gap | Summary
+Event = Start | End | Cancel | Gap | Summary
 
 
 def _clock_times(zero: datetime | None, span: Span) -> Record:

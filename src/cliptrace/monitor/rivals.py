@@ -72,11 +72,11 @@ class Claim:
     def _spans(self, medium: Medium) -> list[Span]:
         return [piece.reference_span for piece in self.pieces if medium in piece.media]
 
-    def covered_s(self, others: Iterable["Claim"]) -> float:
+    def covered_s(self, others: Iterable[Claim]) -> float:
         """How many of its seconds the others claim, in all of its media."""
         return Union(o.span for o in others if _media(o) >= _media(self)).overlap(self.span)
 
-    def within(self, other: "Claim") -> bool:
+    def within(self, other: Claim) -> bool:
         shared = max(0.0, self.span.overlap(other.span))
         return self.span.seconds - shared <= min(EDGE_S, self.span.seconds / 2)
 

@@ -54,7 +54,7 @@ def collect(path: str, folder: Path, sha256: str | None, wishes: Sequence[Wish])
     return found
 
 
-def _jpeg(image: "Bytes") -> bytes:
+def _jpeg(image: Bytes) -> bytes:
     import cv2
 
     return cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 78])[1].tobytes()

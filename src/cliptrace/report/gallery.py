@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from cliptrace.core.errors import MediaError
@@ -25,7 +25,7 @@ class Source(NamedTuple):
     """None for a query that is not a reference."""
 
 
-Sources: TypeAlias = tuple[Source, Source]
+type Sources = tuple[Source, Source]
 """A match's query and reference."""
 
 

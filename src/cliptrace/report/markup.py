@@ -1,12 +1,11 @@
 """HTML and SVG as trees, so that whatever is given as text stays text."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
 from cliptrace.files.formats import printable
 
-Content: TypeAlias = "Element | str | Iterable[Content] | None"
+type Content = "Element | str | Iterable[Content] | None"
 
 
 def tag(name: str, /, *content: Content, **attributes: object) -> Element:

@@ -33,7 +33,7 @@ class Chunks(NamedTuple):
     ends: list[int]
 
     @staticmethod
-    def join(stretches: Sequence["Chunks"], path: Path) -> "Chunks":
+    def join(stretches: Sequence[Chunks], path: Path) -> Chunks:
         ends = [0]
         with written(path) as file:
             for stretch in stretches:

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
 
 from cliptrace.protocol import Kind
 from cliptrace.store import kinds
 from cliptrace.store.catalog import Catalog
 from cliptrace.store.reports import KindInfo
 
-KindsOf: TypeAlias = Callable[[Iterable[str]], Sequence[Kind]]
+type KindsOf = Callable[[Iterable[str]], Sequence[Kind]]
 """The kinds that these methods store. A method that this release does not know has none."""
 
 

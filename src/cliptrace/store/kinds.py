@@ -72,7 +72,7 @@ class Definition(NamedTuple):
         names = (name for name in own if other.get(name, own[name]) != own[name])
         return ", ".join(f"{name} = {own[name]} rather than {other[name]}" for name in names)
 
-    def clash(self, other: "Definition") -> str:
+    def clash(self, other: Definition) -> str:
         """Why the fingerprints of two definitions of one key cannot be compared, if so."""
         if differences := self.differences(other.settings):
             return f"different settings ({differences})"

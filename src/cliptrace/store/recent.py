@@ -3,14 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 IDLE_S = 300.0
 
 
-class Recent(Generic[T]):
+class Recent[T]:
     """Drops a value that has not been asked for in `IDLE_S`, or in twice that at the latest."""
 
     def __init__(self) -> None:

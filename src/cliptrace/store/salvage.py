@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import TypeAlias
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
@@ -23,7 +22,7 @@ from cliptrace.store.inventory import KindsOf
 from cliptrace.store.kinds import Definition
 from cliptrace.store.trailers import Trailer
 
-Trailers: TypeAlias = Mapping[NewFingerprint, Trailer]
+type Trailers = Mapping[NewFingerprint, Trailer]
 """Sound fingerprint files, and what each says of itself."""
 
 # What reading garbled rows can raise.

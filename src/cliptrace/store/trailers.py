@@ -5,12 +5,12 @@ import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from cliptrace.core.errors import DamageError
 from cliptrace.files.durable import reading, sync, written
 
-Trailer: TypeAlias = Mapping[str, Any]
+type Trailer = Mapping[str, Any]
 
 
 def write_trailer(path: Path, trailer: Trailer) -> None:
@@ -27,7 +27,7 @@ def read_trailer(path: Path) -> Trailer:
             size = int.from_bytes(file.read(), "little")
             file.seek(end - size)
             trailer: Trailer = json.loads(zlib.decompress(file.read(size)))
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except (OSError, zlib.error) as error:
         raise DamageError(path) from error

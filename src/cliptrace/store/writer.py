@@ -200,7 +200,7 @@ def _listed(incoming: Path) -> set[str]:
     try:
         with reading(incoming / INTENT):
             return {Path(name).name for name in (incoming / INTENT).read_text("utf-8").split()}
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return set()
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from fastapi import HTTPException
 
@@ -18,8 +18,8 @@ from cliptrace.core.options import Options
 from cliptrace.core.records import Outcome
 from cliptrace.web.limits import Limits
 
-Kind: TypeAlias = Literal["search", "add", "remove"]
-State: TypeAlias = Literal["uploading", "queued", "running", "done", "failed"]
+type Kind = Literal["search", "add", "remove"]
+type State = Literal["uploading", "queued", "running", "done", "failed"]
 
 
 @dataclass(slots=True)

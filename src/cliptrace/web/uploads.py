@@ -45,7 +45,7 @@ async def receive(request: Request, job: Job, limits: Limits) -> None:
                         raise HTTPException(413, too_large)
                     timer.reschedule(asyncio.get_running_loop().time() + limits.stall_s)
                     await asyncio.to_thread(write, chunk)
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         raise HTTPException(408, f"{job.name}: the upload stopped midway") from None
     except OSError as error:
         raise HTTPException(507, f"{job.name}: cannot be stored ({error.strerror})") from error

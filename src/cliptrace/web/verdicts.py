@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from cliptrace.core.errors import StoreError
 from cliptrace.core.match import Match, Span
 from cliptrace.files.durable import DURABLE, sync_commit
 from cliptrace.files.formats import MATCH_COLUMNS, Record, match_record
 
-Verdict: TypeAlias = Literal["confirmed", "dismissed"]
+type Verdict = Literal["confirmed", "dismissed"]
 
 COLUMNS = (*MATCH_COLUMNS, "query_sha256", "verdict", "decided")
 SAME_SHARE = 0.75

@@ -80,7 +80,7 @@ class Cluster(Workers):
         self._session.close()
 
     @property
-    def _session(self) -> "_Session":
+    def _session(self) -> _Session:
         return self._sessions.setdefault(os.getpid(), _Session(self._address))
 
     @property
@@ -115,7 +115,7 @@ class Cluster(Workers):
                 outcome = self._wait(task, progress)
             except KilledWorker as error:
                 raise MediaError(path, "every worker that took it died") from error
-            except (TypeError, ImportError, AttributeError):
+            except TypeError, ImportError, AttributeError:
                 # Other code, restarted under a known address, cannot even read the job.
                 self._session.admitted.clear()
                 self._admit(self._client.nthreads())

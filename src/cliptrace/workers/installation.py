@@ -48,7 +48,7 @@ def evident_fault(error: Exception) -> InstallationError | None:
     return None
 
 
-def start(module: str, function: str, *arguments: str) -> "subprocess.Popen[bytes]":
+def start(module: str, function: str, *arguments: str) -> subprocess.Popen[bytes]:
     """Call a function in a new Python that imports what this one does, with pipes to it."""
     search_path = os.pathsep.join(filter(None, sys.path))
     # In a group of its own, so that Ctrl-C reaches only the parent, which cleans up.

@@ -43,7 +43,7 @@ _STALLED = 86
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class Workers(ABC):
@@ -172,7 +172,7 @@ class Pool(Workers):
         for process in self._all.copy():
             process.kill()
 
-    def _take(self) -> "subprocess.Popen[bytes]":
+    def _take(self) -> subprocess.Popen[bytes]:
         with self._lock:
             self._check_open()
             while self._idle:
@@ -181,7 +181,7 @@ class Pool(Workers):
                 self._reap(process)
             return self._start(__name__, "serve")
 
-    def _start(self, module: str, function: str, *arguments: str) -> "subprocess.Popen[bytes]":
+    def _start(self, module: str, function: str, *arguments: str) -> subprocess.Popen[bytes]:
         with _STARTING:
             self._all.add(process := installation.start(module, function, *arguments))
         return process
@@ -227,7 +227,7 @@ class Pool(Workers):
                 watchdog.silent_s = 0.0
                 if progress:
                     progress(reply[1])
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except EOFError, BrokenPipeError, pickle.UnpicklingError:
             status = self._reap(process)
             self._check_open()
             if status == _STALLED or watchdog.silent_s > STALL_S:
@@ -245,7 +245,7 @@ class Pool(Workers):
             raise reply[1]
         return reply[1]
 
-    def _reap(self, process: "subprocess.Popen[bytes]") -> int:
+    def _reap(self, process: subprocess.Popen[bytes]) -> int:
         with suppress(OSError), process:  # closes the pipes, which may be dead, and waits
             self._all.discard(process)
         return process.wait()
@@ -262,12 +262,12 @@ def _ending(status: int) -> str | None:
 class _Watchdog:
     """Kills a worker that is frozen so hard that it cannot even report it."""
 
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.silent_s = 0.0
         self.done = threading.Event()
         threading.Thread(target=self._watch, args=(process,), daemon=True).start()
 
-    def _watch(self, process: "subprocess.Popen[bytes]") -> None:
+    def _watch(self, process: subprocess.Popen[bytes]) -> None:
         # Beats are counted rather than timed, so that a suspended machine kills nothing.
         while not self.done.wait(BEAT_S):
             self.silent_s += BEAT_S

@@ -59,7 +59,7 @@ def measure(pairs: Iterable[tuple[Bytes, Bytes, Sequence[Region]]]) -> Spectra |
         if np.array_equal(one, other):
             continue
         identical = False
-        height, width = map(min, one.shape, other.shape)
+        height, width = map(min, one.shape, other.shape, strict=True)
         spectra = [_spectrum(image, regions) for image in (one, other)]
         ours, theirs = (spectrum[:height, :width] for spectrum in spectra)
         for row, values in enumerate((ours * ours, theirs * theirs, ours * theirs)):

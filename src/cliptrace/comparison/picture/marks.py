@@ -47,14 +47,17 @@ class _Patch:
     sums: Floats
     """Of the variances in A and in B, and of the error."""
 
-    def touches(self, other: "_Patch") -> bool:
+    def touches(self, other: _Patch) -> bool:
         ours, theirs = self.box, other.box
         across = min(ours.right, theirs.right) - max(ours.left, theirs.left)
         down = min(ours.bottom, theirs.bottom) - max(ours.top, theirs.top)
         return self.span.overlap(other.span) > -JOIN_S and across >= -2 and down >= -1
 
-    def absorb(self, other: "_Patch") -> None:
-        low, high = map(min, self.box[:2], other.box[:2]), map(max, self.box[2:], other.box[2:])
+    def absorb(self, other: _Patch) -> None:
+        low, high = (
+            map(min, self.box[:2], other.box[:2], strict=True),
+            map(max, self.box[2:], other.box[2:], strict=True),
+        )
         self.span, self.box = self.span.cover(other.span), Region(*low, *high)
         self.sums = self.sums + other.sums
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -12,8 +11,7 @@ from cliptrace.evaluation.simulation.filler import Filler
 from cliptrace.media.encode import FPS, RATE
 from cliptrace.media.filters import filter_sound
 
-T = TypeVar("T")
-Size: TypeAlias = tuple[int, int]
+type Size = tuple[int, int]
 
 
 @dataclass(slots=True)
@@ -36,7 +34,7 @@ class Draft:
         """A ratio between `low` and `high`, or its inverse."""
         return self.between(low, high) ** self.one_of((-1, 1))
 
-    def one_of(self, choices: Sequence[T]) -> T:
+    def one_of[T](self, choices: Sequence[T]) -> T:
         return choices[int(self.rng.integers(len(choices)))]
 
     def scaled(self, across: float, down: float | None = None) -> Size:
@@ -64,7 +62,7 @@ class Draft:
             self.sound = (stretch if keep_pitch else resample)(self.sound, speed)
 
 
-Step: TypeAlias = Callable[[Draft], None]
+type Step = Callable[[Draft], None]
 
 
 def even(pixels: float) -> int:

@@ -27,7 +27,7 @@ def content(
 def active_spans(first: int, active: Bools, rate: float) -> list[Span]:
     """The seconds of the active frames, of which the first is frame `first`."""
     edges = ((np.flatnonzero(np.diff(active, prepend=False, append=False)) + first) / rate).tolist()
-    return list(map(Span, edges[::2], edges[1::2]))
+    return list(map(Span, edges[::2], edges[1::2], strict=True))
 
 
 def activity(

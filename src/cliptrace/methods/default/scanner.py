@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,15 +11,15 @@ from cliptrace.core.intervals import Union
 from cliptrace.core.match import Edits, Evidence, Hit
 from cliptrace.matching.crowds import ORDINARY, Effort, Verified, search_rounds
 from cliptrace.matching.proposals import Proposal
-from cliptrace.matching.tracking import SUPPORT, AlignmentTrack, Rules, State, Tracker
+from cliptrace.matching.tracking import SUPPORT, AlignmentTrack, Rules, Tracker
 from cliptrace.matching.windows import Window, Windows
 from cliptrace.methods.default import scale
 from cliptrace.methods.default.recall import active_spans
 from cliptrace.methods.default.settings import SCALE, Pace, Tail
-from cliptrace.protocol import Fingerprint, IndexReader, Kind, Proposer, Query
+from cliptrace.protocol import Fingerprint, IndexReader, Kind, Proposer
 
 
-class Verifier(Protocol[State]):
+class Verifier[State](Protocol):
     """Tests alignments against one window, and keeps what it finds."""
 
     tracks: list[AlignmentTrack[State]]
@@ -32,7 +32,7 @@ class Verifier(Protocol[State]):
         """Whether the proposal, which so many came before, leads to a copy."""
 
 
-class Findings(NamedTuple, Generic[State]):
+class Findings[State](NamedTuple):
     """What one part of a long file gave."""
 
     stretches: list[AlignmentTrack[State]]
@@ -40,7 +40,7 @@ class Findings(NamedTuple, Generic[State]):
     activity: Union
 
 
-class WindowScanner(ABC, Generic[Query, State]):
+class WindowScanner[Query, State](ABC):
     """Searches one track. `index` may be replaced by a newer snapshot between blocks."""
 
     kind: ClassVar[Kind]

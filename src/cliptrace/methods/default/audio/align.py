@@ -20,10 +20,10 @@ class Warp(NamedTuple):
     def changes(self) -> bool:
         return self.alignment.speed != 1 or self.pitch != 1
 
-    def centred(self, frame: float) -> "Warp":
+    def centred(self, frame: float) -> Warp:
         return Warp(self.alignment.centred(frame), self.pitch)
 
-    def delayed(self, frames: float) -> "Warp":
+    def delayed(self, frames: float) -> Warp:
         return Warp(self.alignment.delayed(frames), self.pitch)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,8 @@ class Pitch(NamedTuple):
     rough: bool
 
 
-AudioProposer: TypeAlias = Proposer[AudioQuery, Pitch]
-Vote: TypeAlias = Callable[[Probes, int, Effort, Postings], Doubles]
+AudioProposer = Proposer[AudioQuery, Pitch]
+type Vote = Callable[[Probes, int, Effort, Postings], Doubles]
 """Gives a row per Hough peak: height, last position, first and last query frame, speed, pitch."""
 
 

@@ -17,7 +17,7 @@ class Box(NamedTuple):
     right: float
     bottom: float
 
-    def near(self, other: "Box") -> bool:
+    def near(self, other: Box) -> bool:
         return max(abs(a - b) for a, b in zip(self, other, strict=True)) < INSETS.same_box
 
 

@@ -21,7 +21,7 @@ class Stretch(NamedTuple):
     textures: Floats
     motions: Floats
 
-    def at(self, columns: Ints) -> "Stretch":
+    def at(self, columns: Ints) -> Stretch:
         return Stretch(self.textures[columns], self.motions[columns])
 
 

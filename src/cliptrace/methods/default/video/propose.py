@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,8 @@ class KeyFrame(NamedTuple):
 
     @classmethod
     def of(
-        cls, frame: int, views: Sequence[tuple[Box, Coded]], earlier: Sequence["KeyFrame"]
-    ) -> "KeyFrame":
+        cls, frame: int, views: Sequence[tuple[Box, Coded]], earlier: Sequence[KeyFrame]
+    ) -> KeyFrame:
         parts = []
         for box, coded in views:
             lafs = codes.lafs_of(coded.rows) * (box.right - box.left, box.bottom - box.top)
@@ -80,9 +80,9 @@ class Placement(NamedTuple):
     inliers: int
 
 
-Placer: TypeAlias = Callable[[int], Placement | None]
+type Placer = Callable[[int], Placement | None]
 """Finds where in the picture a proposal lies. It may try less hard the more came before it."""
-VideoProposer: TypeAlias = Proposer[VideoQuery, Placer]
+VideoProposer = Proposer[VideoQuery, Placer]
 
 
 class KeypointProposer(VideoProposer):

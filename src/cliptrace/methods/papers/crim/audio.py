@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -37,7 +36,7 @@ _DEVIATIONS = np.append(11, 5 / np.arange(1, 13) ** 0.55).astype(np.float32)
 _DELTA_GAIN = 9  # slopes weigh about twice as much: they tell a recording from a retake
 
 ROW = np.dtype([("frame", "<u4"), ("level", "<f2"), ("cepstra", "<f2", 12), ("word", "<u2")])
-Normalise: TypeAlias = Callable[[Floats], Floats]
+type Normalise = Callable[[Floats], Floats]
 
 
 def _describe(samples: Floats) -> Rows:

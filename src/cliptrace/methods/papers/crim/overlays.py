@@ -20,10 +20,10 @@ class Features(NamedTuple):
     frames: Ints
     values: Bytes
 
-    def take(self, chosen: slice | Array) -> "Features":
+    def take(self, chosen: slice | Array) -> Features:
         return Features(self.frames[chosen], self.values[:, chosen])
 
-    def between(self, start: int, stop: int) -> "Features":
+    def between(self, start: int, stop: int) -> Features:
         return self.take(slice(*self.frames.searchsorted([start, stop])))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +22,7 @@ STEPS_PER_LEVEL, STEPS_PER_DEVIATION = 256, 40
 
 ROW = np.dtype([("frame", "<u4"), ("grid", "<u2", (3, 16))])
 _QUERY_ROW = np.dtype([("frame", "<u4"), ("picture", "u1", (grid.SIDE, grid.SIDE, 3))])
-Encode: TypeAlias = Callable[[grid.Normalised], Bytes]
+type Encode = Callable[[grid.Normalised], Bytes]
 
 
 class _Sampler:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -38,7 +37,7 @@ _MEL = cepstra.mel_filters(_FREQUENCIES, *MEL)
 
 ROW = np.dtype([("frame", "<u4"), *((name, "<u2") for name in FEATURES)])
 _VECTOR_ROW = np.dtype([("frame", "<u4"), ("vector", "<f4", 66)])
-Keys: TypeAlias = Callable[[Rows], Ints]
+type Keys = Callable[[Rows], Ints]
 
 
 def _vectors(samples: Floats) -> Rows:
