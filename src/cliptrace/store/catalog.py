@@ -309,7 +309,7 @@ def _pragma(db: sqlite3.Connection, name: str) -> int:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    db = sqlite3.connect(path, BUSY_S, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(path, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
     own = "foreign_keys = ON", "cell_size_check = ON", "temp_store = MEMORY"
     try:
         for pragma in *DURABLE, *(f"PRAGMA {setting}" for setting in own):
