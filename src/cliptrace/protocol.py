@@ -78,9 +78,6 @@ class StoredScanner(WatchfulScanner, Protocol):
 
     def run(self) -> list[Hit]: ...
 
-    def content(self) -> Span | None:
-        """From the track's first sign of life to its last. None if it is black or silent."""
-
 
 @dataclass(frozen=True, eq=False)
 class Kind:

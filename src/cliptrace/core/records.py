@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from cliptrace.core.intervals import Union
 from cliptrace.core.match import Match, Medium, Span
 
 type Status = Literal["added", "known", "unchanged", "searched", "skipped", "failed"]
@@ -67,8 +68,8 @@ class Recalled(NamedTuple):
     """One reference's matches among the others, found from its stored fingerprints."""
 
     reference: Reference
-    content: Mapping[Medium, Span]
-    """Where it has sound and picture that are not just silent or black."""
+    activity: Mapping[Medium, Union]
+    """The seconds that are neither black nor silent, for each medium that has any."""
     matches: tuple[Match, ...]
     incomplete: str = ""
 

@@ -58,15 +58,15 @@ class Links:
 
     def home(self, key: str) -> int | None:
         """The crowd that holds most of a file, if there is little of it outside crowds."""
-        crowds, content = self.crowds(key), self.searched[key].content
+        crowds, activity = self.crowds(key), self.searched[key].activity
         matched = [part for number in crowds for part in self.materials[number][key]]
-        if not crowds or min(_shares(content, matched), default=0) < PAIRING.likely_share:
+        if not crowds or min(_shares(activity, matched), default=0) < PAIRING.likely_share:
             return None
         return max(crowds, key=lambda n: Union(s for _, s in self.materials[n][key]).seconds)
 
     def may_replace(self, a: str, b: str) -> bool:
         """A song is not made redundant by a film in which it plays."""
-        return ("video" in self.searched[a].content) == ("video" in self.searched[b].content)
+        return ("video" in self.searched[a].activity) == ("video" in self.searched[b].activity)
 
     def materials_of(self, link: Link) -> list[int]:
         """The common materials of two files, if they share nothing else."""
@@ -77,13 +77,13 @@ class Links:
 
     def only(self, link: Link, key: str) -> Iterator[str]:
         """What one of two files has that was not found in the other."""
-        content, matched = self.searched[key].content, self._matched(link, key, link.matches)
-        for medium, seconds in _unmatched(content, matched).items():
+        activity, matched = self.searched[key].activity, self._matched(link, key, link.matches)
+        for medium, seconds in _unmatched(activity, matched).items():
             if seconds > PAIRING.slack_s:
                 yield f"{clock(seconds)} of {MEDIA_WORDS[medium]}"
         if any(_is_edited(match.edits) for match in link.matches):
             yield "its own framing, speed or pitch"
-        if "video" not in content and not self.may_replace(link.query, link.reference):
+        if "video" not in activity and not self.may_replace(link.query, link.reference):
             yield "the sound by itself"
 
     def _judged(self, link: Link) -> Link:
@@ -92,9 +92,9 @@ class Links:
         plain = [match for match in link.matches if not _is_edited(match.edits)]
         inside, likely = set(), False
         for key in link.query, link.reference:
-            content, matched = self.searched[key].content, self._matched(link, key, plain)
-            likely |= max(_shares(content, matched), default=0) >= PAIRING.likely_share
-            if _is_covered(content, matched):
+            activity, matched = self.searched[key].activity, self._matched(link, key, plain)
+            likely |= max(_shares(activity, matched), default=0) >= PAIRING.likely_share
+            if _is_covered(activity, matched):
                 inside.add(key)
         return link._replace(inside=frozenset(inside), likely=likely or bool(inside))
 
@@ -169,22 +169,21 @@ def _is_edited(edits: Edits) -> bool:
     return max(moves, default=0) > PAIRING.max_framing or max(changes) > PAIRING.max_retiming
 
 
-def _unmatched(content: Mapping[Medium, Span], matched: Matched) -> dict[Medium, float]:
-    return {
-        medium: whole.seconds - Union(s for media, s in matched if medium in media).overlap(whole)
-        for medium, whole in content.items()
-    }
+def _unmatched(activity: Mapping[Medium, Union], matched: Matched) -> dict[Medium, float]:
+    """The active seconds of each medium that are not matched."""
+    covered = {medium: Union(s for media, s in matched if medium in media) for medium in activity}
+    return {m: own.seconds - sum(map(covered[m].overlap, own)) for m, own in activity.items()}
 
 
-def _shares(content: Mapping[Medium, Span], matched: Matched) -> list[float]:
-    rests = _unmatched(content, matched)
-    return [1 - rests[m] / whole.seconds for m, whole in content.items() if whole.seconds > 0]
+def _shares(activity: Mapping[Medium, Union], matched: Matched) -> list[float]:
+    rests = _unmatched(activity, matched)
+    return [1 - rests[m] / whole.seconds for m, whole in activity.items()]
 
 
-def _is_covered(content: Mapping[Medium, Span], matched: Matched) -> bool:
-    def slack_s(whole: Span) -> float:
+def _is_covered(activity: Mapping[Medium, Union], matched: Matched) -> bool:
+    def slack_s(whole: Union) -> float:
         usual_s = max(PAIRING.slack_s, PAIRING.slack_share * whole.seconds)
         return min(PAIRING.max_slack_s, usual_s, whole.seconds / 2)
 
-    rests = _unmatched(content, matched)
-    return bool(content) and all(rests[m] <= slack_s(whole) for m, whole in content.items())
+    rests = _unmatched(activity, matched)
+    return bool(activity) and all(rests[m] <= slack_s(whole) for m, whole in activity.items())

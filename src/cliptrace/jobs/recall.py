@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from cliptrace.core.intervals import Union
 from cliptrace.core.match import Medium, Span
 from cliptrace.core.options import Options
 from cliptrace.core.records import INCOMPLETE, Recalled, Reference
@@ -32,14 +33,13 @@ def search(
     ]
     hits = [hit for _, scanner in scanners for hit in scanner.run()]
     hits = pipeline.copies(hits, [(medium, scanner.activity) for medium, scanner in scanners])
-    content: dict[Medium, Span] = {}
+    activity: dict[Medium, Union] = {}
     for medium, scanner in scanners:
-        if span := scanner.content():
-            span = Span(span.start, min(span.end, reference.seconds))
-            content[medium] = span.cover(content.get(medium, span))
-    matches = tuple(pipeline.matches(reference.path, hits, content))
+        if spans := scanner.activity.within(Span(0.0, reference.seconds)):
+            activity.setdefault(medium, Union()).update(spans)
+    matches = tuple(pipeline.matches(reference.path, hits, activity))
     capped = any(scanner.capped for _, scanner in scanners)
-    return Recalled(reference, content, matches, INCOMPLETE * capped)
+    return Recalled(reference, activity, matches, INCOMPLETE * capped)
 
 
 @retrying

@@ -51,7 +51,9 @@ def check_timeline(format: str, frame_rate: float | None = None) -> None:
     if format not in _MODULES:
         raise UsageError(f"a timeline's format is otio or edl, not {format}")
     if not importlib.util.find_spec(_MODULES[format]):
-        raise UsageError("timelines need OpenTimelineIO: pip install 'cliptrace[timeline]'")
+        raise UsageError(
+            'timelines need OpenTimelineIO: run pip install ".[timeline]" in the source folder'
+        )
     if frame_rate is not None and not (
         0 < frame_rate < 100 and abs(standard_rate(frame_rate) - frame_rate) < 0.01
     ):

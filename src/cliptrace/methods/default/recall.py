@@ -13,17 +13,6 @@ STEP_S = 600
 """So much is read at once."""
 
 
-def content(
-    index: IndexReader, kind: Kind, stored: Fingerprint, least_rows: int, trail: int = 0
-) -> Span | None:
-    """From the first sign of life to `trail` frames after the last. None if black or silent."""
-    step = round(STEP_S * kind.rate)
-    for start in range(0, stored.frames, step):
-        if len(rows := index.rows(kind, stored.id, start, start + step)) >= least_rows:
-            return Span(int(rows["frame"][0]) / kind.rate, (stored.frames + trail) / kind.rate)
-    return None
-
-
 def active_spans(first: int, active: Bools, rate: float) -> list[Span]:
     """The seconds of the active frames, of which the first is frame `first`."""
     edges = ((np.flatnonzero(np.diff(active, prepend=False, append=False)) + first) / rate).tolist()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cliptrace.core.arrays import Bools, Doubles, Floats, Rows
-from cliptrace.core.match import Edits, Hit, Span
+from cliptrace.core.match import Edits, Hit
 from cliptrace.core.records import Reference
 from cliptrace.matching.tracking import AlignmentTrack
 from cliptrace.matching.windows import Window
@@ -17,7 +17,6 @@ from cliptrace.methods.default.audio.propose import AudioProposer, AudioQuery
 from cliptrace.methods.default.audio.score import RULES
 from cliptrace.methods.default.audio.settings import PICKING, RANKING, RECALL, SCORING
 from cliptrace.methods.default.audio.verify import AudioVerifier
-from cliptrace.methods.default.recall import content
 from cliptrace.methods.default.scanner import WindowScanner
 from cliptrace.methods.default.settings import FILE_PACE
 from cliptrace.protocol import Fingerprint, IndexReader
@@ -69,9 +68,6 @@ class StoredAudioScanner(AudioScanner):
     def run(self) -> list[Hit]:
         self.push(np.empty((self._stored.frames, 0), np.float32))
         return self.finish()
-
-    def content(self) -> Span | None:
-        return content(self.index, PEAKS, self._stored, RECALL.content_peaks)
 
     def _levels(self, window: Window) -> Floats:
         return np.zeros(len(window.items), np.float32)

@@ -301,8 +301,6 @@ class RecallSettings(NamedTuple):
 
     peak_height: int = 3
     """Nats of the hill that stands in for each peak, which is as high as a value counts."""
-    content_peaks: int = 100
-    """A track with fewer peaks in ten minutes is silent."""
 
 
 PROBING, VOTING, RANKING = ProbingSettings(), VotingSettings(), RankingSettings()

@@ -8,12 +8,11 @@ import numpy as np
 
 from cliptrace.core.arrays import Bools, Bytes, Doubles
 from cliptrace.core.intervals import Union
-from cliptrace.core.match import Edits, Hit, Span
+from cliptrace.core.match import Edits, Hit
 from cliptrace.core.records import Reference
 from cliptrace.matching.tracking import AlignmentTrack
 from cliptrace.matching.windows import Window
 from cliptrace.media.picture import Picture
-from cliptrace.methods.default.recall import content
 from cliptrace.methods.default.scanner import WindowScanner
 from cliptrace.methods.default.settings import FILE_PACE, Pace
 from cliptrace.methods.default.video import codes, geometry, insets, score
@@ -127,10 +126,6 @@ class StoredVideoScanner(VideoScanner):
             pixels = self.index.rows(THUMBNAILS, stored.id, start, start + step)["pixels"]
             self._search_all(self._windows.push(pixels.reshape(-1, HEIGHT, WIDTH).copy()))
         return self.finish()
-
-    def content(self) -> Span | None:
-        least, trail = RECALL.content_keypoints, KEY_FRAMING.still_period
-        return self._keypoints and content(self.index, KEYPOINTS, self._keypoints, least, trail)
 
     def _look(self, window: Window) -> None:
         if self._keypoints is None:

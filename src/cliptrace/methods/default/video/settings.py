@@ -465,8 +465,6 @@ class RecallSettings(NamedTuple):
 
     block_frames: int = 600
     """Read at once, which bounds the memory."""
-    content_keypoints: int = 100
-    """A track with fewer keypoints in ten minutes is blank."""
 
 
 LOOKING, INSETS, VOTING = LookingSettings(), InsetSettings(), VotingSettings()
