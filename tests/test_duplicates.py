@@ -10,10 +10,10 @@ import pytest
 from kit import InlinePool, inline_index, mux
 from typer.testing import CliRunner
 
-from cliptrace import MediaError, synthetic
+from cliptrace import MediaError, Span, synthetic
 from cliptrace.cli import app
 from cliptrace.cli import duplicates as command
-from cliptrace.duplicates import choosing
+from cliptrace.duplicates import advice, choosing
 from cliptrace.media.encode import write_media
 
 RATE, FPS = 8000, 10
@@ -53,6 +53,10 @@ def archive(tmp_path_factory):
 
 def name(path):
     return path.rpartition("/")[2]
+
+
+def seconds_in(phrase):
+    return float(re.fullmatch(r"0:(\S+) of sound", phrase)[1])
 
 
 def summary(found):
@@ -166,6 +170,35 @@ def test_a_file_that_changed_or_fails_is_not_compared(takes, fresh, monkeypatch)
     assert (found.groups, found.pairs[0].obstacle) == ((), "the media is offline")
 
 
+def test_lossless_copies_of_short_files_are_found_and_the_limit_is_told(takes, fresh):
+    takes("hit.flac", (1, 0.6))
+    takes("other.wav", (2, 0.6))
+    fresh.add(takes("hit.wav", (1, 0.6)).parent)
+    found = fresh.duplicates()
+    assert found.pairs == (pair_of(found, "hit.flac", "hit.wav"),)
+    assert found.pairs[0].compared
+    assert "3 files are under 3 s" in found.summary()
+
+
+def test_silence_inside_a_file_is_not_material_that_another_lacks(fresh, tmp_path):
+    paused = np.concatenate([sound(1, 6), np.zeros(10 * RATE, np.float32), sound(2, 6)])
+    (tmp_path / "in").mkdir()
+    write_media(tmp_path / "in/paused.wav", sound=paused, rate=RATE)
+    write_media(tmp_path / "in/more.wav", sound=np.append(sound(1, 6), sound(3, 6)), rate=RATE)
+    fresh.add(tmp_path / "in")
+    (pair,) = fresh.duplicates().pairs
+    assert [*map(seconds_in, pair.only_a + pair.only_b)] == [pytest.approx(6, abs=1)] * 2
+
+
+def test_common_material_claims_each_medium_only_where_it_matches():
+    parts = [("audio+video", Span(0, 4)), ("audio", Span(4, 30)), ("audio+video", Span(50, 60))]
+    assert list(advice._stretches(parts)) == [
+        ((0, 30), "audio"),
+        ((0, 4), "video"),
+        ((50, 60), "audio+video"),
+    ]
+
+
 def test_seconds_that_match_twice_count_once(fresh, tmp_path):
     for seed in 2, 3:
         frames = np.concatenate([film(1, 4, (160, 90)), film(seed, 20, (160, 90))])
@@ -173,6 +206,7 @@ def test_seconds_that_match_twice_count_once(fresh, tmp_path):
     fresh.add([tmp_path / "2.mkv", tmp_path / "3.mkv"])
     (pair,) = fresh.duplicates().pairs
     assert 23 < pair.seconds <= 24
+    assert re.fullmatch(r"0:2[34]\.\d of sound, 0:0[34]\.\d of picture", pair.shares())
 
 
 def test_a_crowd_is_searched_and_reported_once(takes, fresh):

@@ -15,7 +15,6 @@ from cliptrace.cli.search import ProfileOption, ReportOption, check_report
 from cliptrace.core.errors import UsageError
 from cliptrace.core.records import INCOMPLETE, Outcome
 from cliptrace.duplicates import Duplicates, Move, move_aside, put_back, record
-from cliptrace.duplicates.links import joint
 from cliptrace.duplicates.results import UNSETTLED
 from cliptrace.files.formats import MATCH_COLUMNS, Record, clock, counted, match_record, size_text
 from cliptrace.files.roots import common_folder, within
@@ -137,7 +136,7 @@ def _write_tables(found: Duplicates, root: str, file: IO[str]) -> None:
     here = f"{Path.cwd()}{os.sep}"
     for headers, rows in (
         (("Group", "Role", "File", "Note"), _groups(found)),
-        (("File", "Shares", "With", "Media", "Advice"), _staying(found, root)),
+        (("File", "Shares", "With", "Advice"), _staying(found, root)),
         (("Common", "File", "At", "Media"), _common(found)),
     ):
         if listed := [[cell.removeprefix(here) for cell in row] for row in rows]:
@@ -157,7 +156,7 @@ def _staying(found: Duplicates, root: str) -> Iterator[tuple[str, ...]]:
     for pair in found.staying():
         differences = pair.differences(partial(within, root))
         advice = differences if pair.obstacle else f"keep both: {differences}".removesuffix(": ")
-        yield pair.a, clock(pair.seconds), pair.b, joint(m.media for m in pair.matches), advice
+        yield pair.a, pair.shares(), pair.b, advice
 
 
 def _common(found: Duplicates) -> Iterator[tuple[str, ...]]:

@@ -11,6 +11,8 @@ type Status = Literal["added", "known", "unchanged", "searched", "skipped", "fai
 type KindKey = tuple[str, int]
 """The name and version of a kind of fingerprint."""
 INCOMPLETE = "incomplete: more references share some of it than the method can list"
+BRIEF_S = 3.0
+"""A search may miss copies of a shorter file: it takes 2 s just to reach the threshold."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,8 @@ class Recalled(NamedTuple):
     """The seconds that are neither black nor silent, for each medium that has any."""
     matches: tuple[Match, ...]
     incomplete: str = ""
+    digest: str = ""
+    """Of its fingerprints, if it is under `BRIEF_S`. A lossless copy has the same."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from cliptrace.comparison.results import Comparison
 from cliptrace.core.intervals import Union
-from cliptrace.core.match import Match, Span
+from cliptrace.core.match import Match, Media, Span
 from cliptrace.duplicates.choosing import Choice, merits
-from cliptrace.duplicates.links import Link, Links, Material, joint
+from cliptrace.duplicates.links import Link, Links, Matched, Material, covered, joint
 from cliptrace.duplicates.results import Common, Duplicates, File, Group, Occurrence, Pair
-from cliptrace.duplicates.settings import COMMON, PAIRING
+from cliptrace.duplicates.settings import COMMON, MEDIA, PAIRING
 
 IDENTICAL_SCORE = 1e6
 OFFLINE = "the media is offline"
@@ -59,6 +59,7 @@ class _Adviser:
                 for path, file in own.items()
             },
             tuple(self._names[key] for key in choice.unsettled),
+            tuple(entry.reference.path for entry in links.searched.values() if entry.digest),
         )
 
     def _all_links(self) -> Iterator[Link]:
@@ -172,10 +173,18 @@ class _Adviser:
     def _common(self, material: Material) -> Common:
         return Common(
             tuple(
-                Occurrence(
-                    self._names[key], span, joint(m for m, s in parts if s.overlap(span) >= 0)
-                )
+                Occurrence(self._names[key], span, media)
                 for key, parts in material.items()
-                for span in Union(span for _, span in parts)
+                for span, media in _stretches(parts)
             )
         )
+
+
+def _stretches(parts: Matched) -> Iterator[tuple[Span, Media]]:
+    """A medium that matches in only some of a stretch gets a stretch of its own."""
+    own = {medium: covered(parts, medium) for medium in MEDIA}
+    for whole in Union(span for _, span in parts):
+        if all(whole.seconds - spans.overlap(whole) <= PAIRING.slack_s for spans in own.values()):
+            yield whole, joint(medium for medium in MEDIA if own[medium].overlap(whole))
+        else:
+            yield from ((span, medium) for medium in MEDIA for span in own[medium].within(whole))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from cliptrace.core.intervals import Union
@@ -9,7 +10,7 @@ from cliptrace.core.match import Edits, Match, Media, Medium, Span
 from cliptrace.core.records import Recalled, Reference
 from cliptrace.duplicates.common import Sighting, crowded
 from cliptrace.duplicates.results import Relation
-from cliptrace.duplicates.settings import COMMON, PAIRING
+from cliptrace.duplicates.settings import COMMON, MEDIA, PAIRING
 from cliptrace.files.formats import MEDIA_WORDS, clock
 
 type Matched = list[tuple[Media, Span]]
@@ -116,11 +117,27 @@ def _best_directions(searched: Mapping[str, Recalled]) -> Iterator[tuple[str, st
         for match in entry.matches:
             if match.reference_hash in searched and not _is_ignored(entry.reference, match):
                 found[key, match.reference_hash].append(match)
+    for key, match in _lossless_copies(searched):
+        if not {(key, match.reference_hash), (match.reference_hash, key)} & found.keys():
+            found[key, match.reference_hash].append(match)
 
     def amount(key: tuple[str, str]) -> tuple[float, tuple[str, str]]:
         return sum(m.query_span.seconds * len(m.media) for m in found.get(key, ())), key
 
     return ((a, b, found[a, b]) for a, b in found if amount((a, b)) > amount((b, a)))
+
+
+def _lossless_copies(searched: Mapping[str, Recalled]) -> Iterator[tuple[str, Match]]:
+    """Files too short for a search match if they have the very same fingerprints."""
+    alike: dict[str, list[Reference]] = defaultdict(list)
+    for entry in sorted(searched.values(), key=lambda entry: -entry.reference.bit_rate):
+        if entry.digest and entry.activity:
+            own, earlier = entry.reference, alike[entry.digest]
+            for other in earlier[: COMMON.crowd_files]:
+                spans, media = (Span(0.0, own.seconds), Span(0.0, other.seconds)), entry.activity
+                match = Match(own.path, other.path, *spans, 0.0, joint(media), tags=other.tags)
+                yield own.sha256, replace(match, reference_hash=other.sha256)
+            earlier.append(own)
 
 
 def _materials(links: Iterable[Link]) -> Iterator[Material]:
@@ -137,7 +154,7 @@ def _materials(links: Iterable[Link]) -> Iterator[Material]:
                 lengths[sighting.other].add(sighting.here)
             least_s = max(PAIRING.min_shared_s, stretch.seconds / 2)
             members = [s for s in sightings if lengths[s.other].seconds >= least_s]
-            material: Material = {key: [(joint(s.media for s in members), stretch)]}
+            material: Material = {key: _merged([(s.media, s.here) for s in members])}
             for other, _, there, media in members:
                 material.setdefault(other, []).append((media, there))
             if len(material) >= COMMON.least_files:
@@ -145,6 +162,14 @@ def _materials(links: Iterable[Link]) -> Iterator[Material]:
                     for _, span in parts:
                         known[member].add(span)
                 yield material
+
+
+def _merged(matched: Matched) -> Matched:
+    return [(medium, span) for medium in MEDIA for span in covered(matched, medium)]
+
+
+def covered(matched: Matched, medium: Medium) -> Union:
+    return Union(span for media, span in matched if medium in media)
 
 
 def joint(media: Iterable[Media]) -> Media:
@@ -171,8 +196,10 @@ def _is_edited(edits: Edits) -> bool:
 
 def _unmatched(activity: Mapping[Medium, Union], matched: Matched) -> dict[Medium, float]:
     """The active seconds of each medium that are not matched."""
-    covered = {medium: Union(s for media, s in matched if medium in media) for medium in activity}
-    return {m: own.seconds - sum(map(covered[m].overlap, own)) for m, own in activity.items()}
+    return {
+        medium: own.seconds - sum(map(covered(matched, medium).overlap, own))
+        for medium, own in activity.items()
+    }
 
 
 def _shares(activity: Mapping[Medium, Union], matched: Matched) -> list[float]:

@@ -1,14 +1,15 @@
 """What the search for duplicates reports."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from cliptrace.comparison.results import Figures
 from cliptrace.core.intervals import Union
 from cliptrace.core.match import Match, Media, Span
-from cliptrace.core.records import Reference
-from cliptrace.files.formats import counted, size_text
+from cliptrace.core.records import BRIEF_S, Reference
+from cliptrace.duplicates.settings import MEDIA
+from cliptrace.files.formats import MEDIA_WORDS, clock, counted, size_text
 
 type Relation = Literal["identical", "duplicate", "excerpt", "shared"]
 UNSETTLED = "it stays, but has too many versions to be compared with them all"
@@ -35,10 +36,14 @@ class Pair:
     @property
     def seconds(self) -> float:
         """How much they share. A second that matches twice counts once."""
-        return min(
-            Union(match.query_span for match in self.matches).seconds,
-            Union(match.reference_span for match in self.matches).seconds,
-        )
+        return _seconds(self.matches)
+
+    def shares(self) -> str:
+        """The same in words, for sound and picture apart if they differ."""
+        own = {medium: _seconds([m for m in self.matches if medium in m.media]) for medium in MEDIA}
+        if clock(own["audio"]) == clock(own["video"]):
+            return f"{clock(own['audio'])} of {MEDIA_WORDS['audio+video']}"
+        return ", ".join(f"{clock(s)} of {MEDIA_WORDS[medium]}" for medium, s in own.items() if s)
 
     def differences(self, name: Callable[[str], str] = str) -> str:
         """What each file has that the other lacks, or why that is not known."""
@@ -46,6 +51,13 @@ class Pair:
             return f"not compared: {self.obstacle}"
         sides = (self.a, self.only_a), (self.b, self.only_b)
         return "; ".join(f"only {name(path)} has {', '.join(own)}" for path, own in sides if own)
+
+
+def _seconds(matches: Sequence[Match]) -> float:
+    return min(
+        Union(match.query_span for match in matches).seconds,
+        Union(match.reference_span for match in matches).seconds,
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +131,8 @@ class Duplicates:
     """Every file that is named here, by its path."""
     unsettled: tuple[str, ...] = ()
     """Files that stay without having been compared with all their versions, which are too many."""
+    brief: tuple[str, ...] = ()
+    """Files so short that only their lossless copies are sure to be found."""
 
     def staying(self) -> list[Pair]:
         """The pairs of which neither file is spare, except those that `common` tells all about."""
@@ -132,8 +146,12 @@ class Duplicates:
 
     def summary(self) -> str:
         """The outcome in a few sentences."""
+        brief = (
+            f"{counted(len(self.brief), 'file is', 'files are')} under {BRIEF_S:g} s, which is "
+            "too short to be sure of finding any but lossless copies."
+        ) * bool(self.brief)
         if not self.pairs:
-            return "No duplicates or shared material found."
+            return f"No duplicates or shared material found. {brief}".strip()
         spare = sum(len(group.spare) for group in self.groups)
         gain = size_text(sum(group.spare_bytes for group in self.groups))
         staying = self.staying()
@@ -144,5 +162,6 @@ class Duplicates:
             f"Keep both files of {counted(both, 'pair')}." * bool(both),
             f"{counted(undecided, 'pair was', 'pairs were')} not compared." * bool(undecided),
             f"{counted(common, 'stretch is', 'stretches are')} in many files." * bool(common),
+            brief,
         )
         return " ".join(filter(None, sentences))

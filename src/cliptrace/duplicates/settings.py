@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+from cliptrace.core.match import Medium
+
+MEDIA: tuple[Medium, ...] = "audio", "video"
+
 
 class PairingSettings(NamedTuple):
     """What fingerprints suggest of two files."""

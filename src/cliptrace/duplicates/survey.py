@@ -15,12 +15,11 @@ from cliptrace.core.match import Medium
 from cliptrace.core.options import Options
 from cliptrace.core.records import Recalled, Reference
 from cliptrace.duplicates.common import Sighting, crowded
-from cliptrace.duplicates.settings import COMMON
+from cliptrace.duplicates.settings import COMMON, MEDIA
 from cliptrace.workers.batch import FILES_AHEAD_PER_WORKER
 from cliptrace.workers.pool import Workers
 
 JOB = "cliptrace.jobs.recall:search"
-MEDIA: tuple[Medium, ...] = "audio", "video"
 
 
 def survey(

@@ -1,5 +1,6 @@
 """Search a reference among the others by its stored fingerprints, since its media may be gone."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from cliptrace.core.intervals import Union
 from cliptrace.core.match import Medium, Span
 from cliptrace.core.options import Options
-from cliptrace.core.records import INCOMPLETE, Recalled, Reference
+from cliptrace.core.records import BRIEF_S, INCOMPLETE, Recalled, Reference
 from cliptrace.files.inputs import hash_at, stamp_of
 from cliptrace.jobs.hiding import hiding
 from cliptrace.jobs.pipeline import Pipeline
@@ -25,12 +26,13 @@ def search(
     """Lookups pass over the `hidden` stretches of the other references; see `hiding`."""
     pipeline = Pipeline(folder, options)
     others = hiding(pipeline.index, reference.id, hidden or {})
-    scanners = [
-        (detector.medium, detector.recall(others, stored, reference))
+    tracks = [
+        (detector, stored)
         for detector in pipeline.detectors
         for stored in others.fingerprints(detector.kinds[0]).values()
-        if stored.reference == reference.id and detector.recall
+        if stored.reference == reference.id
     ]
+    scanners = [(d.medium, d.recall(others, stored, reference)) for d, stored in tracks if d.recall]
     hits = [hit for _, scanner in scanners for hit in scanner.run()]
     hits = pipeline.copies(hits, [(medium, scanner.activity) for medium, scanner in scanners])
     activity: dict[Medium, Union] = {}
@@ -39,7 +41,11 @@ def search(
             activity.setdefault(medium, Union()).update(spans)
     matches = tuple(pipeline.matches(reference.path, hits, activity))
     capped = any(scanner.capped for _, scanner in scanners)
-    return Recalled(reference, activity, matches, INCOMPLETE * capped)
+    digest = ""
+    if reference.seconds < BRIEF_S:
+        rows = b"".join(others.rows(d.kinds[0], stored.id).tobytes() for d, stored in tracks)
+        digest = hashlib.sha256(rows).hexdigest()
+    return Recalled(reference, activity, matches, INCOMPLETE * capped, digest)
 
 
 @retrying

@@ -120,7 +120,7 @@ class _Report:
             return [
                 [
                     (tag("div", self._link(card, path)) for path in (card.left, card.right)),
-                    clock(card.pair.seconds),
+                    card.pair.shares(),
                     card.pair.obstacle or self._differences(card.pair),
                 ]
                 for card in self._both
@@ -169,9 +169,12 @@ class _Report:
     def _material(self, common: Common) -> Element:
         first, count = common.occurrences[0], len(common.paths)
         what = f"{clock(first.span.seconds)} of {MEDIA_WORDS[first.media]} in {count} files"
-        rows = [(self._names[o.path], between(o.span)) for o in common.occurrences]
+        rows = [
+            (self._names[o.path], between(o.span), MEDIA_WORDS[o.media]) for o in common.occurrences
+        ]
+        listed = table(("File", "At", "Shared"), rows)
         unfolded = {"open": ""} if count < FOLDED_FROM else {}
-        return tag("details.card", tag("summary", what), table(("File", "At"), rows), **unfolded)
+        return tag("details.card", tag("summary", what), listed, **unfolded)
 
     def _shown(self, card: _Card) -> tuple[Match, Sources, bool]:
         """A pair's longest match, its files, and whether its query is the right one."""
