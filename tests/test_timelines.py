@@ -13,8 +13,9 @@ from typer.testing import CliRunner
 
 from cliptrace import Edits, Match, Span, UsageError, synthetic
 from cliptrace.cli import app, search
+from cliptrace.comparison.results import Change
 from cliptrace.media.encode import write_media
-from cliptrace.timelines import write_timeline
+from cliptrace.timelines import conforming, write_timeline
 from cliptrace.timelines.cuts import standard_rate
 
 RATE, FPS, SIZE = 8000, 25, (192, 108)
@@ -81,6 +82,23 @@ def test_a_cut_is_rebuilt_to_the_frame(edit, format_, no_workers, monkeypatch):
     urls = [clip.media_reference.target_url for clip in picture.find_clips()]
     assert urls == [path.as_uri() for path in sorted(query.parent.glob("masters/*"))]
     assert CliRunner().invoke(app, list(map(str, call))).exit_code == 0
+
+
+def test_material_that_a_cut_uses_twice_leaves_no_gap(edit, tmp_path):
+    query = write(tmp_path / "twice.mkv", (1, 100, 250), (1, 0, 145))
+    text = written(edit[0], query, edit[0].search(query), "otio")
+    for track in read(text, "otio").tracks:
+        shown = [source + n for _, _, source, count in shots(track) for n in range(count)]
+        assert shown == pytest.approx([*range(100, 250), *range(145)], abs=3)
+    assert "moved" not in text
+
+
+def test_altered_sound_that_the_search_did_not_find_is_no_source(edit):
+    (reference, _), span = edit[0].references(), Span(1, 3)
+    heard = Change("altered", span, span, "audio", "45 dB quieter")
+    assert conforming._refined([], reference, [heard]) == []
+    (clip,) = conforming._refined([], reference, [replace(heard, kind="same", note="")])
+    assert (clip.span, clip.exact) == (span, True)
 
 
 @pytest.fixture

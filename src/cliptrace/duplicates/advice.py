@@ -9,7 +9,7 @@ from cliptrace.core.intervals import Union
 from cliptrace.core.match import Match, Media, Span
 from cliptrace.duplicates.choosing import Choice, merits
 from cliptrace.duplicates.links import Link, Links, Matched, Material, covered, joint
-from cliptrace.duplicates.results import Common, Duplicates, File, Group, Occurrence, Pair
+from cliptrace.duplicates.results import Common, Duplicates, File, Group, Occurrence, Pair, listed
 from cliptrace.duplicates.settings import COMMON, MEDIA, PAIRING
 
 IDENTICAL_SCORE = 1e6
@@ -162,7 +162,7 @@ class _Adviser:
 
     def _why(self, key: str, rival: str, pair: Pair) -> str:
         if better := pair.only_a or pair.only_b:
-            return f"it has {', '.join(better)}"
+            return f"it has {listed(better)}"
         theirs = merits(self._links, rival)
         reasons = (why for why, value in merits(self._links, key).items() if value > theirs[why])
         return next(reasons, "it is as good as any")

@@ -50,7 +50,12 @@ class Pair:
         if self.obstacle:
             return f"not compared: {self.obstacle}"
         sides = (self.a, self.only_a), (self.b, self.only_b)
-        return "; ".join(f"only {name(path)} has {', '.join(own)}" for path, own in sides if own)
+        return "; ".join(f"only {name(path)} has {listed(own)}" for path, own in sides if own)
+
+
+def listed(phrases: Sequence[str]) -> str:
+    """Commas would not do, since some phrases have their own."""
+    return " and ".join(phrases)
 
 
 def _seconds(matches: Sequence[Match]) -> float:

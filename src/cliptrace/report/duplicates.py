@@ -87,6 +87,10 @@ def _listing(
     return Section(title, headers, rows, note).element() if rows else None
 
 
+def _bullets(phrases: Sequence[str]) -> Element:
+    return tag("ul.own", (tag("li", phrase) for phrase in phrases))
+
+
 class _Report:
     def __init__(self, found: Duplicates, index: Index, root: str) -> None:
         self._found = found
@@ -164,7 +168,7 @@ class _Report:
     def _differences(self, pair: Pair) -> Iterator[Element]:
         for path, own in (pair.a, pair.only_a), (pair.b, pair.only_b):
             if own:
-                yield tag("div", "Only ", tag("b", self._names[path]), " has ", ", ".join(own))
+                yield tag("div", "Only ", tag("b", self._names[path]), " has:", _bullets(own))
 
     def _material(self, common: Common) -> Element:
         first, count = common.occurrences[0], len(common.paths)
@@ -205,14 +209,14 @@ class _Report:
         file = self._found.files[path]
         reference, figures = file.reference, file.figures
         size = f"{reference.width}x{reference.height}" * bool(reference.width)
-        facts = {
+        facts: dict[str, Content] = {
             "Size": f"{size_text(reference.size)}, {reference.bit_rate / 1000:,.0f} kbit/s",
             "Length": clock(reference.seconds),
             "Picture": (figures.picture if figures else size) or "none",
             "Sound": (figures.sound if figures else "yes" * ("audio" in reference.media)) or "none",
             "Also": ", ".join(figures.tracks) if figures else "",
             "Damage": "; ".join(reference.damage),
-            "Only here": ", ".join(only),
+            "Only here": _bullets(only) if only else "",
         }
         seconds = reference.seconds or 1.0
         bars = (
@@ -223,7 +227,10 @@ class _Report:
             "div.side",
             tag("h3", verdict, " ", self._names[path]),
             tag("svg.shared", tag("title", "The part of this file that both share"), bars),
-            tag("dl", ((tag("dt", key), tag("dd", text)) for key, text in facts.items() if text)),
+            tag(
+                "dl",
+                ((tag("dt", key), tag("dd", text)) for key, text in facts.items() if text != ""),
+            ),
         )
 
     def _hash(self, path: str) -> str:

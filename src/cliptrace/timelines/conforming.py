@@ -14,7 +14,7 @@ from cliptrace.core.records import Reference
 from cliptrace.duplicates.finding import WHEREABOUTS
 from cliptrace.files.formats import describe
 from cliptrace.index import Index
-from cliptrace.timelines.cuts import Clip, Cut, Master, lay, standard_rate
+from cliptrace.timelines.cuts import MIN_REST_S, Clip, Cut, Master, lay, standard_rate
 from cliptrace.workers.pool import Pool
 
 TIMECODE = "cliptrace.media.timecode:timecode_of"
@@ -72,17 +72,25 @@ def _alignment(span: Span, source: Span) -> Alignment:
 
 
 def _refined(clips: Sequence[Clip], reference: Reference, changes: Sequence[Change]) -> list[Clip]:
-    """Matches that close comparison does not confirm, such as an inset, stay as they were."""
+    """What close comparison does not place, such as an inset or a repeat, keeps its match."""
     refined = [clip for clip in clips if clip.reference.id != reference.id]
+    found = [clip for clip in clips if clip.reference.id == reference.id]
+    searched = Union(clip.span for clip in found)
     for medium in MEDIA:
-        exact = list(_joined(reference, medium, changes))
+        exact = [
+            clip
+            for clip in _joined(reference, medium, changes)
+            # Near silence passes for any quiet sound, altered. That alone is no source.
+            if medium == "video" or not clip.note or searched.overlap(clip.span)
+        ]
         covered = Union(clip.span for clip in exact)
         refined += exact
         refined += [
-            clip
-            for clip in clips
-            if (clip.reference.id, clip.medium) == (reference.id, medium)
-            and covered.overlap(clip.span) < clip.span.seconds / 2
+            replace(clip, span=rest)
+            for clip in found
+            if clip.medium == medium
+            for rest in covered.gaps(clip.span)
+            if rest.seconds >= min(MIN_REST_S, clip.span.seconds)
         ]
     return refined
 
@@ -98,7 +106,8 @@ def _joined(reference: Reference, medium: Medium, changes: Sequence[Change]) -> 
                 runs.append([change])
     for run in runs:
         span, source = run[0].b_span.cover(run[-1].b_span), run[0].a_span.cover(run[-1].a_span)
-        notes = dict.fromkeys(change.note for change in run if change.kind == "altered")
+        words = (part for c in run if c.kind == "altered" for part in c.note.split("; "))
+        notes = dict.fromkeys(word for word in words if word != "moved")
         yield Clip(reference, medium, span, _alignment(span, source), True, "; ".join(notes))
 
 
