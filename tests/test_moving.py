@@ -111,6 +111,7 @@ def killed(step, work, *arguments):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork")  # the child uses none of the other threads
 @pytest.mark.parametrize("disks", ["one disk", "two disks"], indirect=True)
 @pytest.mark.parametrize("plan", ["move, undo", "move, move again", "undo, undo again"])
 def test_a_kill_at_any_step_loses_nothing(tmp_path, disks, plan, monkeypatch):
