@@ -218,6 +218,7 @@ def test_a_crowd_is_searched_and_reported_once(takes, fresh):
     (intro,) = found.common
     starts = {name(each.path): each.span.start for each in intro.occurrences}
     assert starts == {f"e{n:02}.wav": pytest.approx(1 + n / 7, abs=0.6) for n in range(20)}
+    assert list(starts) == sorted(starts)
     assert len(found.pairs) < 25
     assert found.staying() == []
     assert fresh._pool.jobs.count("compare") == 1

@@ -174,8 +174,8 @@ class _Adviser:
         return Common(
             tuple(
                 Occurrence(self._names[key], span, media)
-                for key, parts in material.items()
-                for span, media in _stretches(parts)
+                for key in sorted(material, key=self._names.__getitem__)
+                for span, media in _stretches(material[key])
             )
         )
 

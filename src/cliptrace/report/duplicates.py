@@ -171,8 +171,9 @@ class _Report:
                 yield tag("div", "Only ", tag("b", self._names[path]), " has:", _bullets(own))
 
     def _material(self, common: Common) -> Element:
-        first, count = common.occurrences[0], len(common.paths)
-        what = f"{clock(first.span.seconds)} of {MEDIA_WORDS[first.media]} in {count} files"
+        count = len(common.paths)
+        longest = max(common.occurrences, key=lambda each: each.span.seconds)
+        what = f"{clock(longest.span.seconds)} of {MEDIA_WORDS[longest.media]} in {count} files"
         rows = [
             (self._names[o.path], between(o.span), MEDIA_WORDS[o.media]) for o in common.occurrences
         ]
