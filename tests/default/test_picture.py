@@ -164,3 +164,36 @@ def test_a_long_thin_picture_matches_itself(tmp_path, size):
     with inline_index(tmp_path / "index") as built:
         built.add(path)
         assert rows(built.search(path)) == about(("thin", 0, 5, 0))
+
+
+def deck(*slides):
+    """Slides of 4 s in one template, with a title and a line of text each."""
+    frames = np.full((len(slides), 180, 320, 3), 240, np.uint8)
+    frames[:, :, 200:] = film(41, 0.1)[0, :, 200:]
+    for frame, lines in zip(frames, slides, strict=True):
+        for y, line in zip((40, 100), lines, strict=True):
+            cv2.putText(frame, line, (10, y), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (0, 0, 0), 1)
+    return np.repeat(frames, 4 * FPS, axis=0)
+
+
+def test_a_shared_template_is_no_shared_picture(tmp_path):
+    first = deck(("Soil types", "Clay is wet"), ("Roots", "Tap roots go deep"), ("Seeds", "Sow"))
+    second = deck(("Felling", "Wear a helmet"), ("Chain saws", "Oil"), ("Exam", "Monday at nine"))
+    own, other = (
+        write_media(tmp_path / f"week{week}.mkv", frames=frames, fps=FPS)
+        for week, frames in enumerate((first, second), 1)
+    )
+    with inline_index(tmp_path / "index") as built:
+        built.add(own)
+        assert rows(built.search(own)) == about(("week1", 0, 12, 0))
+        assert built.search(other) == []
+
+
+def test_a_slow_shot_that_plays_on_is_not_its_start_again(tmp_path):
+    scene = film(42, 0.1)[0].astype(np.float32)
+    ripples = np.random.default_rng(0).normal(0, 4, (12 * FPS, 16, 24, 1)).astype(np.float32)
+    frames = [np.uint8((scene + cv2.resize(r, SIZE)[..., None]).clip(0, 255)) for r in ripples]
+    with inline_index(tmp_path / "index") as built:
+        built.add(write_media(tmp_path / "start.mkv", frames=frames[: 8 * FPS], fps=FPS))
+        found = built.search(write_media(tmp_path / "whole.mkv", frames=frames, fps=FPS))
+    assert rows(found) == about(("start", 0, 8, 0))

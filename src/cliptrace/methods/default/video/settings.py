@@ -439,8 +439,9 @@ class ScoringSettings(NamedTuple):
     """...and for a geometry that moves."""
     drop: float = 15.0
     """Support lost after which a copy has ended: 1.5 s of another picture."""
-    holes: Holes = Holes(0.0, 2.0, -0.4, 0.5)
-    """A copy has about 1 per frame, and another picture about -1."""
+    holes: Holes = Holes(0.0, 0.4, -0.4, 0.5)
+    """A copy has about 1 per frame, and another picture about -1. One frame that fits ends a hole,
+    since a copy of fast motion may show many frames that lie between two thumbnails."""
     tolerance_s: float = 0.35
     """Alignments closer than this are one."""
     least_support: float = 1.0
@@ -449,6 +450,28 @@ class ScoringSettings(NamedTuple):
     """Stretches with less are forgotten: they are under what chance gives."""
     tail: Tail = Tail(2.15, 2.86)
     """Fitted by `benchmarks/calibrate.py`."""
+
+
+class TemplateSettings(NamedTuple):
+    """When two screens share their frame, but not what it holds."""
+
+    step_cells: int = 5
+    """A frame with more motion is part of a step, such as a new slide or a typed word."""
+    step_share: float = 0.6
+    """With steps in this share of its frames, a picture simply moves."""
+    large_step_cells: int = 30
+    """Steps with this much motion survive any copying, so they must be followed..."""
+    step_correlation: float = 0.62
+    """...this well. Copies reach 0.8, and other text in the same places up to 0.6..."""
+    change_share: float = 0.75
+    """...or else, as when frames were dropped, change must correlate this share as well as the
+    whole picture."""
+    small_steps: int = 15
+    """Smaller steps count only if there are so many frames of them..."""
+    chance_correlation: float = 0.1
+    """...which the query follows no better than this..."""
+    partial_correlation: float = 0.62
+    """...while the picture correlates under this, so that much of it is different too."""
 
 
 class ContentSettings(NamedTuple):
@@ -471,6 +494,6 @@ LOOKING, INSETS, VOTING = LookingSettings(), InsetSettings(), VotingSettings()
 PLACING, PLAUSIBILITY, TEXTURES = PlacingSettings(), PlausibilitySettings(), TextureSettings()
 WARPING, GATING, LINES = WarpSettings(), GateSettings(), LineSettings()
 VERIFYING, SCORING, RECALL = VerifyingSettings(), ScoringSettings(), RecallSettings()
-CONTENT = ContentSettings()
+TEMPLATES, CONTENT = TemplateSettings(), ContentSettings()
 LIVE_PACE = Pace(2.5, 3.0, 1.0)
 """Short steps tell an airing soon, and cost twice as much."""
