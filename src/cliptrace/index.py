@@ -336,7 +336,7 @@ def _workers(address: str | None, jobs: int | None) -> Workers:
     if address is None:
         return Pool(jobs)
     if not importlib.util.find_spec("distributed"):
-        raise UsageError("a scheduler needs Dask: pip install 'cliptrace[cluster]'")
+        raise UsageError('a scheduler needs the extra `cluster`: pip install ".[cluster]"')
     from cliptrace.workers.cluster import Cluster
 
     return Cluster(address, jobs)

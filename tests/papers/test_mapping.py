@@ -85,7 +85,7 @@ def test_other_hardware_equals_numpy(device, environment, tmp_path):
 
 def test_cuda_without_a_card_says_what_is_needed(monkeypatch):
     monkeypatch.setattr("numba.cuda.is_available", lambda: False)
-    with pytest.raises(UsageError, match=r"cliptrace\[gpu\]"):
+    with pytest.raises(UsageError, match=r"\[gpu\]"):
         mapping.nearest(random_bytes(0, 1, 4, 8), random_bytes(1, 1, 4, 8), "cuda")
 
 

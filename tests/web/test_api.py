@@ -261,7 +261,7 @@ def test_the_docs_page_finds_all_its_files_on_the_server(http):
 
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(serve, "find_spec", lambda _: None)
-    with pytest.raises(UsageError, match=r"cliptrace\[web\]"):
+    with pytest.raises(UsageError, match=r"\[web\]"):
         serve.serve(tmp_path)
 
 

@@ -59,7 +59,7 @@ def serve(
       cliptrace serve --index library --host 0.0.0.0 --port 8080
     """
     if not all(map(find_spec, ("fastapi", "fastapi_offline", "uvicorn"))):
-        raise UsageError("serve needs the extra `web`: pip install 'cliptrace[web]'")
+        raise UsageError('serve needs the extra `web`: pip install ".[web]"')
     from cliptrace.web.app import create_app, create_server, listen
     from cliptrace.web.service import Service
 

@@ -17,7 +17,7 @@ MAX_CURVES = 40
 def check_plot(path: Path) -> str:
     """The format to draw in."""
     if not find_spec("matplotlib"):
-        raise UsageError("plots need Matplotlib: install cliptrace[plot]")
+        raise UsageError('plots need the extra `plot`: pip install ".[plot]"')
     if (suffix := path.suffix.lower()) in (".png", ".svg", ".pdf"):
         return suffix[1:]
     if is_stream(path):

@@ -78,7 +78,7 @@ class _SpreadFile(InvertedFile):
         super().__init__(segments, live)
         self._scheduler, self._placed = (
             scheduler,
-            list(map(_Placed, paths, self.bases, strict=True)),
+            list(map(_Placed, paths, self.bases[:-1], strict=True)),
         )
 
     def sift[T](

@@ -16,7 +16,7 @@ SHARED_FRAMES = 64
 def nearest(reference: Bytes, query: Bytes) -> Array:
     """See `mapping.nearest`, which checks the arguments."""
     if not cuda.is_available():
-        raise UsageError("--device cuda needs an NVIDIA card and `pip install 'cliptrace[gpu]'`")
+        raise UsageError('--device cuda needs an NVIDIA card and: pip install ".[gpu]"')
     channels, count, dimensions = reference.shape
     if not count:
         return np.empty((channels, 0), np.int32)
