@@ -69,6 +69,16 @@ def holes(support: Floats, blank: Bools, cell_s: float, rules: Holes) -> Iterato
             yield start, stop
 
 
+def reach(beyond: Floats, cell_s: float, rules: Holes) -> int:
+    """How many of the cells beyond a copy's end belong to it after all, up to the last anchor."""
+    count, most = 0, round(TRACKING.hole_s / cell_s)
+    while len(anchors := np.flatnonzero(beyond[count : count + most] >= rules.anchor)):
+        if np.isinf(beyond[count : count + anchors[0]]).any():  # those cells are ruled out
+            break
+        count += int(anchors[0]) + 1
+    return count
+
+
 def best_run(evidence: Floats) -> tuple[int, int, float]:
     """The stretch with the highest total, or (0, 0, 0.0) if nothing is positive."""
     return max(runs(evidence, np.inf, 0.0), key=lambda run: run[2], default=(0, 0, 0.0))

@@ -1,5 +1,6 @@
 """The numbers that tune matching in any medium. They are all on the query's side."""
 
+import math
 from typing import NamedTuple
 
 
@@ -60,6 +61,8 @@ class Holes(NamedTuple):
     clear: float
     """Beside a copy at this level, the shortest hole is sure. A fainter copy is often drowned out
     for a while, so there a hole must be longer, by the square of the ratio."""
+    anchor: float = math.inf
+    """A cell at this level is no chance, so a copy reaches it unless a hole lies between."""
 
 
 class TrackingSettings(NamedTuple):
@@ -81,7 +84,7 @@ class TrackingSettings(NamedTuple):
     """A track that stops this long before its window does has run out of reference."""
     takeover_lead: float = 1.1
     """A new alignment takes over a copy unless the old one's support is this many times its own."""
-    edge_s: float = 1.0
+    edge_s: float = 1.2
     """Sound and picture may see one copy begin or end this far apart."""
     min_leftover_s: float = 1.5
     """What a better alignment with the same reference leaves over must be this long to count."""

@@ -11,7 +11,7 @@ import numpy as np
 from cliptrace.core.alignment import Alignment
 from cliptrace.core.arrays import Bools, Doubles, Floats
 from cliptrace.core.match import Span
-from cliptrace.matching.extents import holes, runs, straggle
+from cliptrace.matching.extents import holes, reach, runs, straggle
 from cliptrace.matching.settings import TRACKING, Holes
 
 QUERY_START, QUERY_END, REFERENCE_START, REFERENCE_END, SUPPORT = range(5)
@@ -211,6 +211,10 @@ class Tracker[State]:
         for first, last in self._unbroken(cells, support):
             start = first + straggle(support[first:last])
             stop = last - straggle(support[first:last][::-1].copy())
+            if self.rules.score(cells[start:stop]) >= self.rules.least:
+                cell_s = _cell_s(cells[start:stop])
+                start -= reach(support[:start][::-1], cell_s, self.rules.holes)
+                stop += reach(support[stop:], cell_s, self.rules.holes)
             # Copies often run to an end of either file, so it takes evidence to stop just short.
             if _is_sliver(cells[:start]):
                 start = 0
@@ -222,7 +226,7 @@ class Tracker[State]:
     def _unbroken(self, cells: Doubles, support: Floats) -> Iterator[tuple[int, int]]:
         """The runs of evidence, each cut at its holes."""
         for first, last, _ in runs(support, self.rules.drop, self.rules.least_support):
-            cell_s = (cells[last - 1, QUERY_END] - cells[first, QUERY_START]) / (last - first)
+            cell_s = _cell_s(cells[first:last])
             blank = self.rules.blank(cells[first:last])
             found = holes(support[first:last], blank, cell_s, self.rules.holes)
             edges = [first, *(first + edge for hole in found for edge in hole), last]
@@ -272,6 +276,10 @@ class Tracker[State]:
                 chosen.append(stretch)
                 spans = np.vstack([spans, stretch.query_span])
         return chosen
+
+
+def _cell_s(cells: Doubles) -> float:
+    return float(cells[-1, QUERY_END] - cells[0, QUERY_START]) / len(cells)
 
 
 def _is_sliver(cells: Doubles) -> bool:

@@ -439,7 +439,7 @@ class ScoringSettings(NamedTuple):
     """...and for a geometry that moves."""
     drop: float = 15.0
     """Support lost after which a copy has ended: 1.5 s of another picture."""
-    holes: Holes = Holes(0.0, 0.4, -0.4, 0.5)
+    holes: Holes = Holes(0.0, 0.2, -0.4, 0.5, anchor=0.7)
     """A copy has about 1 per frame, and another picture about -1. One frame that fits ends a hole,
     since a copy of fast motion may show many frames that lie between two thumbnails."""
     tolerance_s: float = 0.35
