@@ -222,10 +222,10 @@ def running(command, **environment):
                 each.kill()
 
 
-@pytest.mark.parametrize("name", ["fusion.py", "data/codes.npz"])
+@pytest.mark.parametrize("name", ["protocol.py", "data/codes.npz"])
 def test_code_and_models_are_compared_by_content(tmp_path, name):
     copy = shutil.copytree(PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    (copy / "fusion.py").write_bytes((copy / "fusion.py").read_bytes().replace(b"\n", b"\r\n"))
+    (copy / "protocol.py").write_bytes((copy / "protocol.py").read_bytes().replace(b"\n", b"\r\n"))
     assert identity.describe(copy) == identity.describe(PACKAGE)
     flip(copy / name)
     with pytest.raises(ClusterError, match=r"worker w has cliptrace code \w+ rather than"):
@@ -246,10 +246,10 @@ def test_a_worker_with_other_code_is_refused_whenever_it_joins(
     client, segmented, queries, tmp_path, older
 ):
     copy = shutil.copytree(PACKAGE, tmp_path / "cliptrace")
-    with (copy / "fusion.py").open("a") as file:
+    with (copy / "protocol.py").open("a") as file:
         file.write("OTHER = 1\n")
     if older:
-        (copy / "cluster/identity.py").unlink()
+        (copy / "workers/identity.py").unlink()
     client.wait_for_workers(2)
     address, own = client.scheduler.address, set(client.nthreads())
     options = "--host 127.0.0.1 --no-nanny --no-dashboard --dashboard-address 127.0.0.1:0"

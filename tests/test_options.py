@@ -2,7 +2,8 @@
 
 import pytest
 
-from cliptrace import BatchError, UsageError
+from cliptrace import BatchError, MediaError, UsageError
+from cliptrace.monitor import Monitor
 
 
 @pytest.mark.parametrize(
@@ -32,3 +33,11 @@ def test_an_index_without_the_medium_says_so(fresh, originals):
     with pytest.raises(BatchError, match="no reference has sound"):
         fresh.search(originals / "song.wav")
     assert fresh.search(originals / "film.mkv") == []
+
+
+def test_a_monitor_with_nothing_to_compare_sums_up_and_fails(fresh, originals):
+    fresh.add(originals / "mute.mkv")
+    events = iter(Monitor(originals / "song.wav", fresh.path))
+    assert next(events).airings == 0
+    with pytest.raises(MediaError, match="no reference has sound"):
+        next(events)

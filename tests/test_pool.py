@@ -20,7 +20,7 @@ from cliptrace.workers.pool import Pool
 
 JOBS = """
 import os, signal, time
-from cliptrace import pool
+from cliptrace.workers import pool
 
 def pid(path):
     print("noise")

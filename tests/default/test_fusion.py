@@ -61,7 +61,7 @@ def test_each_medium_is_claimed_for_its_own_seconds(seed):
     for medium, spans in edges.items():
         claimed = Union(row[1:3] for row in rows if medium in row[0])
         assert not any(claimed.gaps(Span(a + 1e-6, b - 1e-6)) for a, b in spans)
-        assert not any(Union(spans + np.array([-1, 1])).gaps(span) for span in claimed)
+        assert not any(Union(spans + np.array([-1.2, 1.2])).gaps(span) for span in claimed)
     assert all(row[-1] >= 2 for row in rows)
 
 

@@ -81,7 +81,7 @@ def test_a_bad_file_is_named_and_not_kept(http, stocked, originals, tmp_path, ro
     playlist.write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:8\n#EXTINF:8,\n{originals}/film.mkv\n")
     answer = post(http, playlist, route)
     assert answer.status_code == 422
-    assert answer.json()["error"].startswith("list.m3u8: not audio or video")
+    assert answer.json()["error"].startswith("list.m3u8: a playlist")
     assert files(stocked) == []
 
 

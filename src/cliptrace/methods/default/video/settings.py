@@ -466,6 +466,8 @@ class TemplateSettings(NamedTuple):
     change_share: float = 0.75
     """...or else, as when frames were dropped, change must correlate this share as well as the
     whole picture."""
+    least_change: float = 0.3
+    """With fewer cells of change, the steps are only an encoder sharpening a still picture."""
     small_steps: int = 15
     """Smaller steps count only if there are so many frames of them..."""
     chance_correlation: float = 0.1
