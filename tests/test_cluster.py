@@ -130,6 +130,7 @@ def test_what_a_worker_cannot_answer_is_read_by_the_job(client, segmented, tmp_p
         next((index.path / "segments").glob("*.pairs")).unlink()  # merged away
         np.testing.assert_equal(spread.inverted(PAIRS).lookup(keys, 800), expected)
         client.run(lambda dask_worker: bool(dask_worker.handlers.pop(HANDLER)))  # restarted
+        client.run(lambda dask_worker: dask_worker._get_handler_cache.clear())
         np.testing.assert_equal(spread.inverted(PAIRS).lookup(keys, 800), expected)
     lookups._client(scheduler).close()
     lookups._client.cache_clear()
