@@ -13,7 +13,6 @@ import argparse
 import json
 import os
 import random
-import subprocess
 import time
 from collections import Counter
 from itertools import pairwise
@@ -23,6 +22,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THRE
 
 import av
 import numpy as np
+import tools
 
 from cliptrace.comparison.job import compare
 
@@ -34,9 +34,8 @@ VISIBLE, AUDIBLE = 1.0, 10 ** (-55 / 20)
 """Mean grey levels, and amplitude, by which the two sides of a cut must differ to show it."""
 
 
-def ffmpeg(*arguments, data=None):
-    command = ["ffmpeg", "-v", "error", "-y", "-threads", "1", *map(str, arguments)]
-    return subprocess.run(command, input=data or b"", stdout=subprocess.PIPE, check=True).stdout
+def ffmpeg(*arguments, data=b""):
+    return tools.ffmpeg("-threads", 1, *arguments, stdin=data)
 
 
 def decode(path, start_s, seconds):
