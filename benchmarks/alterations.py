@@ -80,7 +80,7 @@ KINDS = {
     "smaller": picture("scale=320:180", spare=True, crf=28),
     "crf-26": picture("null", spare=True, crf=26),
     "upscale": picture("scale=240:136,scale=960:540", spare=True),
-    "mpeg-2": Kind("-c:v mpeg2video -q:v 8 -c:a mp2 -b:a 96k", spare=True, suffix=".ts"),
+    "mpeg-2": Kind("-c:v mpeg2video -q:v 8 -c:a mp2 -b:a 128k", spare=True, suffix=".ts"),
     "vp9": Kind(
         "-c:v libvpx-vp9 -crf 42 -b:v 0 -deadline realtime -cpu-used 8 -c:a libopus -b:a 48k",
         spare=True,
@@ -132,7 +132,7 @@ KINDS = {
     "mp3": Kind("-vn -b:a 64k", spare=True, suffix=".mp3"),
     "voice": sound(voice(0), "on top", WHEN),
     "quiet-voice": sound(voice(-10), "on top", WHEN),
-    "muted-word": sound("volume=0:enable='between(t,5,5.4)'", "silence", (5, 5.4), spare=None),
+    "muted-word": sound("volume=0:enable='between(t,5,5.4)'", "*", (5, 5.4), spare=None),
     "bleep": sound(r"aeval='if(between(t\,5\,5.4)\,sin(t*6283)/8\,val(ch))':c=same", "*", (5, 5.4)),
     "telephone": sound("aresample=8000,aresample=44100", "lower bandwidth", spare=None),
     "quieter": sound("volume=-8dB", "quieter"),

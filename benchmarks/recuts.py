@@ -145,6 +145,10 @@ def is_stray(change, cuts):
     return change.kind == "altered" or (change.kind != "same" and not near)
 
 
+def brief(change):
+    return f"[{change.kind} {[*change.a_span]} {[*change.b_span]} {change.media} {change.note}]"
+
+
 def decoding_s(*paths):
     began = time.process_time()
     for path in paths:
@@ -172,12 +176,12 @@ def score(folder, totals, complain):
     for change in recut.changes:
         if is_stray(change, cuts):
             totals["stray"] += 1
-            complain(folder.name, "stray", change)
+            complain(folder.name, "stray", brief(change))
     differences = [change for change in encoded.changes if change.kind != "same"]
     totals["same"] += not differences
     totals["spare"] += not encoded.only_b
     if differences or encoded.only_b:
-        complain(folder.name, "re-encode", encoded.only_b, *differences[:3])
+        complain(folder.name, "re-encode", encoded.only_b, *map(brief, differences[:3]))
 
 
 def length_s(path):

@@ -4,7 +4,7 @@ The query is cut into steps, which are frames or hundredths of a second. Each st
 offset into the reference, or none. Only the offsets in play around a chunk are held at a time.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -22,8 +22,10 @@ NOISE = 0.25
 """A log ratio of distances that coding alone can cause. It counts only with `NOISE_WEIGHT`."""
 NOISE_WEIGHT = 0.1
 MAX_STEP_COST = 3.0
-GUIDE_BONUS = 0.6
+GUIDE_BONUS = 1.0
 """Per second, for following the other medium. It decides where this one is still or silent."""
+GUIDE_REFUND, GUIDE_REACH_S = 0.8, 0.02
+"""This share of the cost of a cut is waived so close to a cut in the other medium."""
 
 
 class Run(NamedTuple):
@@ -32,6 +34,14 @@ class Run(NamedTuple):
     first: int
     last: int
     offset: float
+
+
+class _Lead(NamedTuple):
+    """A piece of the guide within a chunk: the steps that it covers, and those at its start."""
+
+    offset: float
+    steps: slice
+    cut: slice
 
 
 class Pair(Protocol):
@@ -52,7 +62,10 @@ class Pair(Protocol):
         """The edges of these steps."""
 
     def distances(self, offsets: Sequence[float], first: int, last: int) -> Floats:
-        """Shape (offsets, steps). They are positive, and under 1 for a match."""
+        """Shape (measures, offsets, steps), all positive.
+
+        The first measure is under 1 for a match. Any others only tell matches apart.
+        """
 
     def likeness(self, offset: float, first: int, last: int) -> Floats:
         """For each step, positive if it could be an altered copy."""
@@ -60,8 +73,8 @@ class Pair(Protocol):
     def settle(self, offset: float, first: int, last: int) -> float:
         """The exact offset that a rough one stands for."""
 
-    def propose(self, first: int, unmatched: Bools, near: float | None) -> Iterable[float]:
-        """Offsets for the steps from `first` on, near a given one or anywhere."""
+    def propose(self, first: int, least: Floats, near: float | None) -> Iterable[float]:
+        """Offsets, near a given one or anywhere, that may beat the `least` distances so far."""
 
 
 def trace(pair: Pair, guide: Sequence[Piece] = (), known: Sequence[Run] = ()) -> list[Run]:
@@ -74,25 +87,35 @@ def trace(pair: Pair, guide: Sequence[Piece] = (), known: Sequence[Run] = ()) ->
         last = min(pair.steps, first + chunk)
         guided = _guided(pair, guide, first, last)
         carried = len(offsets)
-        hints = [offset for offset, _ in guided]
+        hints = [lead.offset for lead in guided]
         hints += [run.offset for run in known if run.first < last and run.last > first]
-        hints += [] if first else [pair.settle(0.0, first, last)]
-        distances = _gather(pair, offsets, hints, first, last)
-        costs = _costs(distances)
+        if not first:
+            hints.append(opening := pair.settle(0.0, first, last))
+        if last == pair.steps:
+            final = pair.reference_s - pair.speed * float(pair.times(last, last)[0])
+            hints.append(final := pair.settle(final, first, last))
+        costs = _costs(_gather(pair, offsets, hints, first, last))
+        toll = pair.switch_cost / 2
+        fees = np.full(costs.shape, toll, np.float32)
+        fees[0] = 0
         if guide:
-            _follow(pair, costs, offsets, guided)
-        totals = np.append(totals, np.full(len(offsets) - carried, np.inf if first else 0.0))
+            _follow(pair, costs, fees, offsets, guided)
+        # Files mostly start together and end together, so only that costs no toll.
+        if not first:
+            fees[_state(offsets, opening), 0] = 0
+        totals = np.append(totals, np.full(len(offsets) - carried, np.inf))
         entered = np.append(entered, np.zeros(len(offsets) - carried, np.int64))
         states = np.empty(last - first, np.int64)
         best = _advance(
-            costs, pair.switch_cost / 2, best, first, totals, entered, states, entries[first:last]
+            costs, fees, toll, best, first, totals, entered, states, entries[first:last]
         )
-        if last == pair.steps:  # leaving the last run is free
+        if last == pair.steps:
+            totals[_state(offsets, final)] -= toll
             states[-1] = np.argmin(totals)
             entries[-1] = entered[states[-1]]
         leaders[first:last] = np.array([np.nan, *offsets])[states]
         ranks = np.argsort(totals[1:], kind="stable")[:SURVIVORS]
-        ranks = ranks[(totals[1:][ranks] < best + pair.switch_cost / 2) | (ranks == ranks[:1])]
+        ranks = ranks[(totals[1:][ranks] < best + toll) | (ranks == ranks[:1])]
         offsets = [offsets[rank] for rank in ranks]
         totals, entered = totals[[0, *ranks + 1]], entered[[0, *ranks + 1]]
     runs, last = [], pair.steps
@@ -111,33 +134,52 @@ def piece_of(pair: Pair, run: Run) -> Piece:
     return Piece(Span(*ends), Span(start, end))
 
 
+def measured(pair: Pair, runs: Sequence[Run]) -> Iterator[Floats]:
+    """The distances along some runs, in chunks of shape (measures, steps)."""
+    for run in runs:
+        for first, last in chunks(pair, run):
+            yield pair.distances([run.offset], first, last)[:, 0]
+
+
+def chunks(pair: Pair, run: Run) -> Iterator[tuple[int, int]]:
+    size = max(1, round(CHUNK_S * pair.rate))
+    return ((first, min(run.last, first + size)) for first in range(run.first, run.last, size))
+
+
 def stretches(flags: Bools) -> list[tuple[int, int]]:
     """The first place and the end of each stretch of true values."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
-def _guided(pair: Pair, guide: Sequence[Piece], first: int, last: int) -> list[tuple[float, slice]]:
+def _guided(pair: Pair, guide: Sequence[Piece], first: int, last: int) -> list[_Lead]:
     times = pair.times(first, last)
     middles = (times[:-1] + times[1:]) / 2
-    found = []
+    found, reach_s = [], max(GUIDE_REACH_S, 0.5 / pair.rate) * np.array([-1, 1])
     for piece in guide:
         if piece.b.start < times[-1] and piece.b.end > times[0]:
             low, high = np.searchsorted(middles, piece.b).tolist()
             if low < high:
                 offset = piece.to_a(middles[low]) - pair.speed * middles[low]
-                found.append((pair.settle(offset, first + low, first + high), slice(low, high)))
+                cut = slice(*np.searchsorted(times, piece.b.start + reach_s).tolist())
+                offset = pair.settle(offset, first + low, first + high)
+                found.append(_Lead(offset, slice(low, high), cut))
     return found
 
 
+def _state(offsets: list[float], offset: float) -> int:
+    return 1 + int(np.argmin(np.abs(np.subtract(offsets, offset))))
+
+
 def _follow(
-    pair: Pair, costs: Floats, offsets: list[float], guided: list[tuple[float, slice]]
+    pair: Pair, costs: Floats, fees: Floats, offsets: list[float], guided: list[_Lead]
 ) -> None:
     bonus = GUIDE_BONUS / pair.rate
     costs[0] -= bonus
-    for offset, steps in guided:
+    for offset, steps, cut in guided:
         costs[0, steps] += bonus
-        costs[1 + np.argmin(np.abs(np.subtract(offsets, offset))), steps] -= bonus
+        costs[_state(offsets, offset), steps] -= bonus
+        fees[_state(offsets, offset), cut] = (0.5 - GUIDE_REFUND) * pair.switch_cost
 
 
 def _gather(pair: Pair, offsets: list[float], hints: list[float], first: int, last: int) -> Floats:
@@ -154,21 +196,25 @@ def _gather(pair: Pair, offsets: list[float], hints: list[float], first: int, la
     admit(hints)
     distances = pair.distances(offsets, first, ahead)
     for near in offsets[0], None:
-        if new := admit(pair.propose(first, distances.min(axis=0) > 1, near)):
-            distances = np.vstack([distances, pair.distances(new, first, ahead)])
-    return distances[:, : last - first]
+        if new := admit(pair.propose(first, distances.min(axis=1), near)):
+            distances = np.hstack([distances, pair.distances(new, first, ahead)])
+    return distances[..., : last - first]
 
 
 def _costs(distances: Floats) -> Floats:
     """Row 0 is for following no offset."""
-    logs = np.log(np.vstack([np.ones_like(distances[:1]), distances]))
-    excess = np.minimum(logs - logs.min(axis=0), MAX_STEP_COST)
-    return np.asarray(excess - (1 - NOISE_WEIGHT) * np.minimum(excess, NOISE), np.float32)
+    logs = np.log(distances)
+    logs = np.hstack([logs.min(axis=1, keepdims=True), logs])
+    logs[0, 0] = 0
+    excess = np.minimum(logs - logs.min(axis=1, keepdims=True), MAX_STEP_COST)
+    costs = excess - (1 - NOISE_WEIGHT) * np.minimum(excess, NOISE)
+    return np.asarray(costs.max(axis=0), np.float32)
 
 
 @kernel
 def _advance(
     costs: Floats,
+    fees: Floats,
     toll: float,
     best: float,
     first: int,
@@ -177,16 +223,16 @@ def _advance(
     states: Ints,
     entries: Ints,
 ) -> float:
-    """Taking up an offset and leaving it each cost `toll`. `best` is the total after leaving."""
+    """Taking up an offset costs its fee, and leaving it `toll`. `best` is the total after that."""
     for step in range(costs.shape[1]):
         least, leader = np.inf, 0
         for state in range(len(totals)):
-            fee = toll if state else 0.0
-            if best + fee < totals[state]:
-                totals[state], entered[state] = best + fee, first + step
+            if best + fees[state, step] < totals[state]:
+                totals[state], entered[state] = best + fees[state, step], first + step
             totals[state] += costs[state, step]
-            if totals[state] + fee < least:
-                least, leader = totals[state] + fee, state
+            left = totals[state] + (toll if state else 0.0)
+            if left < least:
+                least, leader = left, state
         best, states[step], entries[step] = least, leader, entered[leader]
     return best
 
@@ -222,11 +268,7 @@ def _extend(pair: Pair, runs: list[Run]) -> list[Run]:
 
 
 def _likeness(pair: Pair, run: Run) -> Floats:
-    chunk = max(1, round(CHUNK_S * pair.rate))
-    firsts = range(run.first, run.last, chunk)
-    return np.concatenate(
-        [pair.likeness(run.offset, at, min(run.last, at + chunk)) for at in firsts]
-    )
+    return np.concatenate([pair.likeness(run.offset, *steps) for steps in chunks(pair, run)])
 
 
 def _bridges(pair: Pair, gap: Run) -> bool:

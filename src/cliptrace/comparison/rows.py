@@ -16,6 +16,10 @@ TOGETHER_S = 0.075
 """A cut in the sound and one in the picture that are this close are one cut."""
 MIN_MARK_S = 0.3
 """Alterations that start or end closer together do so in one row."""
+STUTTER_S = 0.09
+"""Converters drop or repeat a frame or two to keep time. That is no edit."""
+MAX_REGIONS = 3
+"""More are told of as one."""
 REPEAT = "repeats A"
 
 
@@ -55,8 +59,10 @@ def assets_of(changes: Sequence[Change], findings: Findings, medium: Medium) -> 
     assets, seconds = Assets(), [0.0, 0.0]
     shared = [c for c in changes if c.kind in ("same", "moved", "altered")]
     for change in changes:
+        edit = max(change.a_span.seconds, change.b_span.seconds) > STUTTER_S
         if change.kind == "moved" or change.note.startswith(("moved", REPEAT)):
-            assets.both("its own cut")
+            if edit:
+                assets.both("its own cut")
         elif change.kind in ("removed", "added", "replaced"):
             for side, span in enumerate((change.a_span, change.b_span)):
                 if not _is_blank(findings, side, span):
@@ -64,7 +70,7 @@ def assets_of(changes: Sequence[Change], findings: Findings, medium: Medium) -> 
             inner = any(c.b_span.start < change.b_span.start for c in shared) and any(
                 c.b_span.end > change.b_span.end for c in shared
             )
-            if inner and change.kind != "replaced":
+            if edit and inner and change.kind != "replaced":
                 assets[change.kind == "removed"].append("its own cut")
     for side, total in enumerate(seconds):
         if total:
@@ -157,8 +163,13 @@ def _marked(kind: Kind, piece: Piece, marks: Sequence[Mark], medium: Medium) -> 
         if not here:
             yield Change(kind, *part, medium)
             continue
-        notes = ["moved"] * (kind == "moved") + [_worded(mark) for mark in here]
         regions = tuple(mark.region for mark in here if mark.region)
+        if len(regions) > MAX_REGIONS:
+            left, top, right, bottom = zip(*regions, strict=True)
+            around = Region(min(left), min(top), max(right), max(bottom))
+            whole = Mark(part.b, f"changes in {len(regions)} places", around)
+            here = [whole, *(mark for mark in here if not mark.region)]
+        notes = ["moved"] * (kind == "moved") + [_worded(mark) for mark in here]
         yield Change("altered", *part, medium, "; ".join(dict.fromkeys(notes)), regions)
 
 

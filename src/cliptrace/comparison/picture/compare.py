@@ -6,12 +6,12 @@ from contextlib import ExitStack
 import numpy as np
 
 from cliptrace.comparison.findings import Findings, Piece
-from cliptrace.comparison.path import CHUNK_S, Run, piece_of, trace
-from cliptrace.comparison.picture import detail, geometry
-from cliptrace.comparison.picture.frames import HEIGHT, MOTION, WIDTH, Still
+from cliptrace.comparison.path import Run, chunks, piece_of
+from cliptrace.comparison.picture import detail, geometry, timing
+from cliptrace.comparison.picture.frames import HEIGHT, WIDTH, Still
 from cliptrace.comparison.picture.marks import Inspector
-from cliptrace.comparison.picture.pair import PicturePair, distance, fresh_rate
-from cliptrace.comparison.picture.survey import speed_of, survey
+from cliptrace.comparison.picture.pair import distance
+from cliptrace.comparison.picture.survey import survey
 from cliptrace.comparison.results import Region
 from cliptrace.comparison.sketch import Sketch
 from cliptrace.core.arrays import Bytes, Ints
@@ -20,8 +20,6 @@ from cliptrace.media.closeup import pictures_at
 MIN_STILLS, FETCHED_STILLS = 3, 5
 MIN_CELL_PIXELS = 2.0
 """With fewer pixels across a cell, a thumbnail shows how its picture was scaled."""
-MIN_MOVING_FRAMES = 12
-FEWER_FRAMES = 0.9
 MORE_BITS = 1.6
 
 
@@ -44,20 +42,13 @@ class PictureComparison:
         if self._placement:
             self._a, self._b = geometry.viewed(stack, self._placement)
             found = survey(self._a, self._b)
-        self.speed = speed_of(found, self._a, self._b)
-        self._swapped = fresh_rate(self._a) * self.speed < 0.95 * fresh_rate(self._b)
-        if self._swapped:
-            self._pair = PicturePair(self._a, self._b, 1 / self.speed, found.noise)
-            guide = [piece.swapped for piece in guide]
-        else:
-            self._pair = PicturePair(self._b, self._a, self.speed, found.noise)
-        self._runs = trace(self._pair, guide if self.speed == 1 else ())
-        self._noise = found.noise
+        self._pair, self._runs = timing.align(self._a, self._b, found, guide)
+        self.speed = self._pair.speed ** (-1 if self._pair.swapped else 1)
 
     @property
     def pieces(self) -> list[Piece]:
         pieces = (piece_of(self._pair, run) for run in self._runs)
-        turned = (piece.swapped if self._swapped else piece for piece in pieces)
+        turned = (piece.swapped if self._pair.swapped else piece for piece in pieces)
         return sorted((p for p in turned if p.a.seconds and p.b.seconds), key=lambda p: p.b)
 
     def finish(self) -> Findings:
@@ -73,15 +64,14 @@ class PictureComparison:
         soft = self._placement is not None or (small and a.size != b.size)
         inspector = Inspector(self._a, self._b, loose=self._pair.loose, soft=soft)
         couples = sorted(map(self._couples, self._runs), key=lambda two: two[1][0])
-        for in_a, in_b in couples:
-            inspector.inspect(in_a, in_b)
+        inspector.inspect(couples)
         geometry.describe(self._placement, a, b, findings)
         inspector.report(findings, self._placement)
         if self.speed != 1:
             findings.mark_all(f"speed x{self.speed:.3f}")
             findings.assets.both("its own speed")
         if self._pair.loose:
-            self._judge_rates(findings)
+            timing.judge_rates(self._pair, couples, findings)
         in_a, in_b = np.concatenate(couples, axis=1)
         spectra = detail.measure(self._stills(in_a, in_b, inspector))
         detail.judge(spectra, self._lavish(), findings.assets)
@@ -95,40 +85,12 @@ class PictureComparison:
 
     def _couples(self, run: Run) -> tuple[Ints, Ints]:
         """The frames of A and of B that show the same, without the query's repeats."""
-        pair, chunk = self._pair, max(1, round(CHUNK_S * self._pair.rate))
-        firsts = range(run.first, run.last, chunk)
-        found = [pair.partners(run.offset, at, min(run.last, at + chunk))[0] for at in firsts]
+        pair = self._pair
+        found = [pair.partners(run.offset, *steps) for steps in chunks(pair, run)]
         ours, theirs = np.arange(run.first, run.last), np.maximum.accumulate(np.concatenate(found))
         if pair.loose and (fresh := ~pair.query.held[ours]).any():
             ours, theirs = ours[fresh], theirs[fresh]
-        return (ours, theirs) if self._swapped else (theirs, ours)
-
-    def _judge_rates(self, findings: Findings) -> None:
-        """Count the frames that show something new, in the seconds where both pictures move."""
-        counts, frames = np.zeros(2), np.zeros(2)
-        for piece in findings.pieces:
-            cuts = max(1, round(piece.b.seconds))
-            moving: list[Ints] = []
-            fresh: list[Ints] = []
-            for side, track in enumerate((self._a, self._b)):
-                edges = np.searchsorted(track.middles, np.linspace(*piece[side], cuts + 1))
-                own = slice(edges[0], edges[-1])
-                for out, flags in (moving, track.motion[own] >= MOTION), (fresh, ~track.held[own]):
-                    out.append(np.diff(np.append(0, np.cumsum(flags))[edges - edges[0]]))
-                frames[side] += fresh[-1].sum()
-            lively = np.all(np.array(moving) >= 0.8 * np.array(fresh), axis=0)
-            counts += np.array(fresh)[:, lively].sum(axis=1)
-        measured = counts.max() >= MIN_MOVING_FRAMES
-        counts = counts if measured else frames
-        if counts.min() < FEWER_FRAMES * counts.max() - 1:
-            more = int(counts.argmax())
-            rate = fresh_rate(self._whole[more])
-            rates = rate * counts / counts.max()
-            findings.assets[more].append(
-                f"{rate:.3g} frames per second" + " (undecided)" * (not measured)
-            )
-            word = "higher" if more else "lower"
-            findings.mark_all(f"{word} frame rate: {rates[1]:.0f} for {rates[0]:.0f} a second")
+        return (ours, theirs) if self._pair.swapped else (theirs, ours)
 
     def _stills(
         self, in_a: Ints, in_b: Ints, inspector: Inspector
@@ -159,7 +121,7 @@ class PictureComparison:
                 ours = self._a.signatures.pick(np.array([one.number, in_a[places[0]]]))
                 theirs = self._b.signatures.pick(np.array([other.number, in_b[places[0]]]))
                 caught, aligned = (distance(*two)[0] for two in zip(ours, theirs, strict=True))
-                if caught <= min(1.2 * aligned + 0.05, 3 * self._noise + 0.5):
+                if caught <= min(1.2 * aligned + 0.05, 3 * self._pair.noise.distance + 0.5):
                     yield one, other
 
     def _fetch(self, side: int, numbers: Ints) -> dict[int, Still]:

@@ -22,6 +22,8 @@ BLOCK = 4
 COLUMNS, ROWS = WIDTH // BLOCK, HEIGHT // BLOCK
 """Of a signature, which has the mean of each block of cells, and of the colour planes."""
 DESCRIPTOR = COLUMNS * ROWS // 4
+MINIATURE = WIDTH * HEIGHT // 4
+"""A thumbnail at half its width and height still shows a typed word or a far pedestrian."""
 BATCH = 64
 BLACK = 16
 BLANK_LEVEL = BLACK + 6
@@ -30,7 +32,7 @@ MIN_CONTRAST = 4.0
 """Added to a frame's standard deviation before dividing by it, so that noise stays small."""
 MAX_HOLD_S = 0.55
 """A picture that stays longer is at rest, and no sign of a low frame rate."""
-MOTION, HELD_SHARE = 0.5, 0.2
+MOTION, HELD_SHARE = 0.7, 0.25
 """A frame is a repeat if it changes by this share of a clear motion before and after it."""
 _TO_LIMITED = np.round(BLACK + np.arange(256) * 219 / 255).astype(np.uint8)
 
@@ -53,6 +55,7 @@ class Frames:
     def __init__(self, stack: ExitStack) -> None:
         self.thumbnails = Spool(stack, np.uint8, HEIGHT, WIDTH)
         self.colours = Spool(stack, np.uint8, 2, ROWS, COLUMNS)
+        self.miniatures = Spool(stack, np.uint8, MINIATURE)
         self.signatures = Spool(stack, np.uint8, ROWS * COLUMNS)
         self.descriptors = Spool(stack, np.int8, DESCRIPTOR)
         self.brightest = np.zeros((HEIGHT, WIDTH), np.uint8)
@@ -64,7 +67,7 @@ class Frames:
         self._ends, self._motion, self._blank = array("d", [0.0]), array("f"), array("b")
         self._luma = np.empty((BATCH, HEIGHT, WIDTH), np.uint8)
         self._colour = np.empty((BATCH, 2, ROWS, COLUMNS), np.uint8)
-        self._signature = np.zeros(ROWS * COLUMNS, np.uint8)
+        self._last = np.zeros((1, MINIATURE), np.uint8)
         self._waiting = 0
 
     def __len__(self) -> int:
@@ -93,16 +96,17 @@ class Frames:
         return luma  # type: ignore[no-any-return]
 
     def append(self, thumbnails: Bytes, colours: Bytes) -> None:
-        signatures, descriptors = summarise(thumbnails)
+        miniatures, signatures, descriptors = summarise(thumbnails)
+        self.miniatures.append(miniatures)
         self.thumbnails.append(thumbnails)
         self.colours.append(colours)
         self.signatures.append(signatures)
         self.descriptors.append(descriptors)
         np.maximum(self.brightest, thumbnails.max(axis=0), out=self.brightest)
         self._blank.frombytes((thumbnails.max(axis=(1, 2)) <= BLANK_LEVEL).tobytes())
-        steps = cv2.absdiff(signatures, np.vstack([self._signature, signatures[:-1]]))
-        self._motion.frombytes(steps.mean(axis=1, dtype=np.float32).tobytes())
-        self._signature = signatures[-1]
+        steps = errors(miniatures, np.vstack([self._last, miniatures[:-1]]))
+        self._motion.frombytes(np.sqrt(steps).tobytes())
+        self._last = miniatures[-1:]
 
     def finish(self) -> None:
         self._flush()
@@ -257,8 +261,8 @@ def _shrink(plane: Bytes, width: int, gain: float, lift: float, out: Bytes) -> N
             cells[column] = np.int32(area * scales[column] + np.float32(lift + 0.5))
 
 
-def summarise(thumbnails: Bytes) -> tuple[Bytes, Array]:
-    """Signatures, and descriptors: those halved again, with brightness and contrast taken out."""
+def summarise(thumbnails: Bytes) -> tuple[Bytes, Bytes, Array]:
+    """Miniatures, signatures and descriptors. The last have no brightness and contrast."""
     count = len(thumbnails)
     halved = thumbnails.reshape(-1, WIDTH)
     levels = []
@@ -268,7 +272,25 @@ def summarise(thumbnails: Bytes) -> tuple[Bytes, Array]:
     coarse = levels[2].astype(np.float32)
     coarse -= coarse.mean(axis=1, keepdims=True)
     coarse *= 40 / (np.sqrt(np.mean(coarse**2, axis=1, keepdims=True)) + MIN_CONTRAST)
-    return levels[1], np.clip(np.rint(coarse), -127, 127).astype(np.int8)
+    return levels[0], levels[1], np.clip(np.rint(coarse), -127, 127).astype(np.int8)
+
+
+@kernel
+def error(one: Bytes, other: Bytes) -> float:
+    """The mean squared difference of two miniatures, in which no cell counts as over 31 levels."""
+    total = np.int32(0)
+    for n in range(len(one)):
+        apart = np.int32(min(np.uint8(max(one[n], other[n]) - min(one[n], other[n])), np.uint8(31)))
+        total = np.int32(total + apart * apart)
+    return float(total) / len(one)
+
+
+@kernel
+def errors(ours: Bytes, theirs: Bytes) -> Floats:
+    out = np.empty(len(ours), np.float32)
+    for frame in range(len(ours)):
+        out[frame] = error(ours[frame], theirs[frame])
+    return out
 
 
 @kernel

@@ -71,10 +71,10 @@ class Placement:
 def place(a: Frames, b: Frames, found: Survey, guide: Sequence[Piece]) -> Placement | None:
     """None if the pictures cover each other, or if nothing is found in common."""
     start = np.eye(3)
-    if found.share >= 0.5 and found.noise < 3:
+    if found.share >= 0.5 and found.noise.distance < 3:
         start = refine(Placement(start, a, b), found.a, found.b).matrix
         if is_plain(start):
-            return None
+            return _matted(a, b, found.a, found.b)
     short, long = (b, a) if b.seconds <= a.seconds else (a, b)
     probes = spread(short, TRIAL_PROBES)
     times = [short.middles[probes], short.middles[probes] + long.seconds - short.seconds]
@@ -91,7 +91,7 @@ def place(a: Frames, b: Frames, found: Survey, guide: Sequence[Piece]) -> Placem
             return 0.0, placement, probes[:0], probes[:0]
         units = []
         for thumbnails, view in zip(images, placement.views, strict=True):
-            rows = summarise(warp(thumbnails, view))[1].astype(np.float32)
+            rows = summarise(warp(thumbnails, view))[2].astype(np.float32)
             units.append(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1))
         fits = units[0] @ units[1].T if short is a else units[1] @ units[0].T
         best, scores = others[fits.argmax(axis=1)], fits.max(axis=1)
@@ -113,7 +113,19 @@ def place(a: Frames, b: Frames, found: Survey, guide: Sequence[Piece]) -> Placem
         return None
     best = max(best, trial(refine(*best[1:]).matrix), key=lambda tried: tried[0])
     better = 1 - best[0] < 0.7 * (1 - plain)
-    return best[1] if better and not is_plain(best[1].matrix) else None
+    return best[1] if better and not is_plain(best[1].matrix) else _matted(a, b, *best[2:])
+
+
+def _matted(a: Frames, b: Frames, in_a: Array, in_b: Array) -> Placement | None:
+    """The plain placement, if bars in one track hide what the other shows in the same frames."""
+    for barred, other, frames in (a, b, in_b), (b, a, in_a):
+        lit = np.rint(np.multiply(_lit(barred), [WIDTH, HEIGHT] * 2)).astype(int)
+        if (lit[2] - lit[0]) * (lit[3] - lit[1]) < (1 - MIN_CROP) * WIDTH * HEIGHT:
+            hidden = other.thumbnails.pick(frames).max(axis=0) > BAR_LEVEL + 8
+            hidden[max(0, lit[1] - 1) : lit[3] + 1, max(0, lit[0] - 1) : lit[2] + 1] = False
+            if hidden.mean() > 2 * MIN_CROP:
+                return Placement(np.eye(3), a, b)
+    return None
 
 
 def is_plain(matrix: Doubles) -> bool:

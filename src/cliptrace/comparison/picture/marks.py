@@ -1,6 +1,6 @@
 """Find what was altered in frames that both files have: a caption, a blur, the colours."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -17,16 +17,17 @@ from cliptrace.core.jit import kernel
 from cliptrace.core.match import Span
 
 CHUNK = 128
-FLAT_VARIANCE = 150.0
-"""A block's error is taken relative to its variance in both files, plus this."""
-MIN_SCORE = 0.06
-"""No smaller relative error is an alteration, however clean the rest of the frame is."""
-NOISE_FACTOR = 14.0
-"""Nor is one under this many times the frame's usual."""
-SURE_S = 0.3
-"""A block must stay over the limit this long, or for less if it is far over."""
-FLASH = 6.0
-"""So many times the limit count in a single frame."""
+FLAT_VARIANCE = 100.0
+"""Codecs allow an error that grows with the root of a block's variance plus this."""
+TEXTURE = 30.0
+"""The variance from which a block tells how coarse the coding is."""
+MIN_NOISE, MAX_NOISE = 0.5, 12.0
+"""Squared grey levels: what rounding causes, and the most that coding does to a usual block."""
+NOISE_FACTOR = 18.0
+"""So many times the usual block's error is an alteration. Coding at CRF 33 reaches about 10."""
+SURE_S, HASTE = 0.6, 1.3
+"""A block must stay over the limit this long, divided by its excess to this power."""
+SAMPLES = 32
 JOIN_S = 1.0
 COLOUR_ERROR = 9.0
 """Levels of chroma, which a block's mean must be off by at least."""
@@ -64,25 +65,35 @@ class _Patch:
     @property
     def note(self) -> str:
         in_a, in_b, error = self.sums
-        if in_b > 1.5 * in_a:
+        if in_b > 1.2 * in_a:
             return "caption or logo added"
-        if in_a > 1.5 * in_b:
-            return "blurred, covered or removed"
-        return "other detail" if error > 0.02 * (in_a + in_b) else "other colour"
+        if in_a > 1.2 * in_b:
+            return "mosaic, blur or something gone"
+        return "other text or detail" if error > 0.02 * (in_a + in_b) else "other colour"
 
 
 class Inspector:
-    """Is shown the pairs of frames in the order of B."""
-
     def __init__(self, a: Frames, b: Frames, *, loose: bool, soft: bool) -> None:
         self._a, self._b, self._loose, self._soft = a, b, loose, soft
         self._patches: list[_Patch] = []
         self._whole: dict[str, Union] = {}
         self._evidence = np.zeros((ROWS, COLUMNS), np.float32)
         self._ages = np.zeros((ROWS, COLUMNS), np.int64)
+        self._noise = 0.0
 
-    def inspect(self, in_a: Ints, in_b: Ints) -> None:
-        """The frames of one piece."""
+    def inspect(self, couples: Sequence[tuple[Ints, Ints]]) -> None:
+        """Each couple holds the frames of one piece in A and in B. They are in the order of B."""
+        every = np.concatenate(couples, axis=1)
+        in_a, in_b = every[:, :: max(1, every.shape[1] // SAMPLES)]
+        ours, theirs = (self._a.thumbnails.pick(in_a), self._b.thumbnails.pick(in_b))
+        ours = self._match_tones(
+            self._softened(ours), self._a.signatures.pick(in_a), self._b.signatures.pick(in_b)
+        )[0]
+        self._noise = float(np.median(_relative(_measure(ours, self._softened(theirs)))[1]))
+        for couple in couples:
+            self._inspect(*couple)
+
+    def _inspect(self, in_a: Ints, in_b: Ints) -> None:
         self._evidence[:], self._ages[:] = 0, 0
         ends = np.append(self._b.edges[in_b], self._b.edges[in_b[-1] + 1])
         for first in range(0, len(in_a), CHUNK):
@@ -120,36 +131,36 @@ class Inspector:
 
     def _scores(self, in_a: Ints, in_b: Ints, times: Array) -> tuple[Floats, Floats]:
         """Each block's error as a multiple of its limit, and what that was computed from."""
-        ours, theirs = self._thumbnails(self._a, in_a), self._thumbnails(self._b, in_b)
-        ours = self._match_tones(ours, in_a, in_b, times)
-        measures = _measure(ours, theirs)
-        in_ours, in_theirs, error = measures
+        ours = self._softened(self._a.thumbnails.take(in_a))
+        theirs = self._softened(self._b.thumbnails.take(in_b))
+        leeway = 0.0
         if self._loose:  # the two may show moments between each other's frames
-            moved = [
-                _measure(ours, self._thumbnails(self._a, np.clip(in_a + way, 0, len(self._a) - 1)))[
-                    2
-                ]
-                for way in (-1, 1)
-            ]
-            error = np.maximum(error - 0.5 * np.minimum(*moved), 0)
-        relative = error / (in_ours + in_theirs + FLAT_VARIANCE)
-        scores = relative / np.maximum(MIN_SCORE, NOISE_FACTOR * _usual(relative))
-        return np.maximum(scores, self._colour_scores(in_a, in_b, times)), measures
+            beside = (np.clip(in_a + way, 0, len(self._a) - 1) for way in (-1, 1))
+            moved = [_measure(ours, self._softened(self._a.thumbnails.take(n)))[2] for n in beside]
+            leeway = 0.5 * np.maximum(*moved)
+        signatures = self._a.signatures.take(in_a), self._b.signatures.take(in_b)
+        ours, graded = self._match_tones(ours, *signatures)
+        self._note("other brightness or contrast", graded, times)
+        measures = _measure(ours, theirs)
+        measures[2] -= leeway
+        relative, noise = _relative(measures)
+        limits = NOISE_FACTOR * (np.clip(noise, min(self._noise, MAX_NOISE), MAX_NOISE) + MIN_NOISE)
+        relative /= limits[:, None, None]
+        return np.maximum(relative, self._colour_scores(in_a, in_b, times)), measures
 
-    def _thumbnails(self, frames: Frames, places: Ints) -> Bytes:
-        images = frames.thumbnails.take(places)
-        if self._soft:
-            for image in images:
-                cv2.GaussianBlur(image, (3, 3), 0, image)
+    def _softened(self, images: Bytes) -> Bytes:
+        for image in images if self._soft else ():
+            cv2.GaussianBlur(image, (3, 3), 0, image)
         return images
 
-    def _match_tones(self, thumbnails: Bytes, in_a: Ints, in_b: Ints, times: Array) -> Bytes:
-        """Give A's thumbnails B's brightness and contrast, where those differ all over."""
-        ours, theirs = self._a.signatures.take(in_a), self._b.signatures.take(in_b)
+    @staticmethod
+    def _match_tones(thumbnails: Bytes, ours: Bytes, theirs: Bytes) -> tuple[Bytes, Bools]:
+        """Give A's thumbnails B's brightness and contrast, and say where those differ all over."""
+        changed = np.zeros(len(ours), np.bool_)
         errors = cv2.absdiff(ours, theirs)
         suspect = np.flatnonzero(np.count_nonzero(errors > 2, axis=1) > errors.shape[1] // 3)
         if not len(suspect):
-            return thumbnails
+            return thumbnails, changed
         x, y = ours[suspect] / 128 - 1, theirs[suspect] / 128 - ours[suspect] / 128
         powers, weights = np.stack([np.ones_like(x), x, x * x], axis=2), np.ones_like(x)
         for _ in range(3):
@@ -164,10 +175,8 @@ class Inspector:
             thumbnails[place] = cv2.LUT(
                 thumbnails[place], np.clip(curve + 0.5, 0, 255).astype(np.uint8)
             )
-        changed = np.zeros(len(ours), np.bool_)
         changed[suspect] = better & (128 * np.abs(shifts).mean(axis=1) > TONE_ERROR)
-        self._note("other brightness or contrast", changed, times)
-        return thumbnails
+        return thumbnails, changed
 
     def _colour_scores(self, in_a: Ints, in_b: Ints, times: Array) -> Floats:
         errors, sums = _colour_errors(self._a.colours.take(in_a), self._b.colours.take(in_b))
@@ -249,6 +258,35 @@ def _measure(ours: Bytes, theirs: Bytes) -> Floats:
 
 
 @kernel
+def _relative(measures: Floats) -> tuple[Floats, Floats]:
+    """Each block's error over what its texture allows, and each frame's usual such error.
+
+    That is the median of its textured blocks, or of all if that is more.
+    """
+    count = measures.shape[1]
+    ours, theirs, errors = measures[0].ravel(), measures[1].ravel(), measures[2].ravel()
+    relative, textured = np.empty(len(errors), np.float32), np.empty(len(errors), np.bool_)
+    for n in range(len(errors)):
+        variance = max(ours[n], theirs[n]) * np.float32(1 / FLAT_VARIANCE)
+        relative[n] = errors[n] / np.sqrt(np.float32(1) + variance)
+        textured[n] = min(ours[n], theirs[n]) > np.float32(TEXTURE)
+    noise, size = np.empty(count, np.float32), ROWS * COLUMNS
+    for frame in range(count):
+        own, flags = relative[frame * size :], textured[frame * size :]
+        half = max(8, np.count_nonzero(flags[:size])) // 2
+        level, stride = np.float32(1), np.float32(4)
+        for _ in range(7):  # bisection, on a log scale
+            over = textured_over = np.int32(0)
+            for n in range(size):
+                over = np.int32(over + (own[n] > level))
+                textured_over = np.int32(textured_over + ((own[n] > level) & flags[n]))
+            level *= stride if over > size // 2 or textured_over > half else np.float32(1) / stride
+            stride = np.sqrt(stride)
+        noise[frame] = level
+    return relative.reshape(count, ROWS, COLUMNS), noise
+
+
+@kernel
 def _colour_errors(ours: Bytes, theirs: Bytes) -> tuple[Floats, Floats]:
     """Each block's squared error; and each frame's mean square in ours, in theirs and between."""
     count = ROWS * COLUMNS
@@ -281,7 +319,7 @@ def _persist(scores: Floats, needed: float, evidence: Floats, ages: Ints) -> Int
                     evidence[row, column], ages[row, column] = 0, 0
                     continue
                 ages[row, column] += 1
-                evidence[row, column] += max(1.0, needed * (score / FLASH) ** 2)
+                evidence[row, column] += score**HASTE
                 if evidence[row, column] >= needed:
                     out[frame, row, column] = ages[row, column]
     return out

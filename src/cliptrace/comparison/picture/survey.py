@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliptrace.comparison.picture.frames import Frames
-from cliptrace.comparison.picture.pair import distance, search
-from cliptrace.core.arrays import Doubles, Ints
+from cliptrace.comparison.picture.frames import Frames, errors
+from cliptrace.comparison.picture.pair import Noise, distance, search
+from cliptrace.core.arrays import Ints
 
 PROBES = 24
 MIN_CORRELATION = 0.85
@@ -19,14 +19,9 @@ class Survey(NamedTuple):
 
     a: Ints
     b: Ints
-    distances: Doubles
+    noise: Noise
     share: float
     """Of the frames that were sought."""
-
-    @property
-    def noise(self) -> float:
-        """The usual distance between a frame and its copy."""
-        return float(np.quantile(self.distances, 0.4)) if len(self.distances) else 1.0
 
 
 def spread(frames: Frames, count: int) -> Ints:
@@ -39,13 +34,22 @@ def spread(frames: Frames, count: int) -> Ints:
 def survey(a: Frames, b: Frames) -> Survey:
     short, long = (b, a) if b.seconds <= a.seconds else (a, b)
     ours = spread(short, PROBES)
-    probes = short.descriptors.pick(ours)[:, None]
-    theirs = search(probes, np.zeros(1, np.int64), long, 0, len(long))
-    signatures = zip(short.signatures.pick(ours), long.signatures.pick(theirs), strict=True)
-    distances, correlations = np.array([distance(*two) for two in signatures]).T
+    signatures, tries = short.signatures.pick(ours), []
+    for probes, rows in (
+        (signatures, long.signatures),
+        (short.descriptors.pick(ours), long.descriptors),
+    ):
+        places = search(probes[:, None], np.zeros(1, np.int64), rows, 0, len(long))
+        couples = zip(signatures, long.signatures.pick(places), strict=True)
+        tries.append(np.c_[[distance(*two) for two in couples], places])
+    distances, correlations, places = np.where(tries[0][:, :1] <= tries[1][:, :1], *tries).T
     alike = correlations > MIN_CORRELATION
-    places = (theirs[alike], ours[alike]) if short is b else (ours[alike], theirs[alike])
-    return Survey(*places, distances[alike], float(alike.mean()))
+    ours, theirs, noise = ours[alike], places[alike].astype(np.int64), Noise(1.0, 4.0)
+    if count := len(ours):
+        squares = errors(short.miniatures.pick(ours), long.miniatures.pick(theirs))
+        noise = Noise(*np.sort([distances[alike], squares])[:, 2 * count // 5].tolist())
+    in_a, in_b = (theirs, ours) if short is b else (ours, theirs)
+    return Survey(in_a, in_b, noise, float(alike.mean()))
 
 
 def speed_of(found: Survey, a: Frames, b: Frames) -> float:

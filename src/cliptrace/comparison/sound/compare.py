@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from cliptrace.comparison.findings import Findings, Piece
-from cliptrace.comparison.path import piece_of, trace
+from cliptrace.comparison.path import measured, piece_of, trace
 from cliptrace.comparison.sound import marks, quality
 from cliptrace.comparison.sound.pair import SoundPair
 from cliptrace.comparison.sound.samples import Samples
 from cliptrace.media.closeup import Coding
 
-CHUNK = 1000
 SLACK_S = 0.018
 EDGE_S = 0.12
 """Encoders pad the start and the end by up to a few frames."""
@@ -30,11 +29,8 @@ class SoundComparison:
     @property
     def agreement(self) -> float:
         """The share of the shorter track that matches closely. Dubs of one film differ in it."""
-        pair, steps = self._pair, 0
-        for run in self._runs:
-            for first in range(run.first, run.last, CHUNK):
-                distances = pair.distances([run.offset], first, min(run.last, first + CHUNK))
-                steps += int((distances < 1).sum())
+        pair = self._pair
+        steps = sum(int((distances < 1).sum()) for distances in measured(pair, self._runs))
         return steps / pair.rate / min(pair.a.seconds, pair.b.seconds)
 
     def follow(self, guide: Sequence[Piece]) -> None:

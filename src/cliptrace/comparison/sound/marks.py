@@ -25,8 +25,10 @@ AUDIBLE = 10 ** (-30 / 10)
 """Of a track's mean power. Codecs take liberties with what is quieter."""
 UNEXPLAINED = 0.4
 """The share of both files' power that coding never leaves unexplained."""
-EXCESS, EXCESS_SHARE = 3.0, 0.03
+EXCESS, EXCESS_SHARE = 2.0, 0.015
 """Nor does it raise bands by this factor, so that this share of all power is new."""
+MISSING, MISSING_SHARE = 3.0, 0.12
+"""The same for lowering them, which codecs do far more freely."""
 LEVEL_DB, TONE_DB = 4.0, 5.0
 JOIN_S = 1.0
 EDGE_S = 0.06
@@ -56,17 +58,19 @@ def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
         )
         bands, sums = _explain(theirs, ours, np.float32(floor), np.float32(gain))
         tones += sums
-        a, b, cross = (_smooth(values) for values in bands)
+        a, b, cross, plain = (_smooth(values) for values in bands)
         total_a, total_b, both = (
             a.sum(axis=1) + floor,
             b.sum(axis=1) + floor,
             cross.sum(axis=1) + floor,
         )
         level = both / total_a
-        scaled = np.clip(level, 0.1, 10)[:, None] ** 2 * a
-        added = np.maximum(b - EXCESS * scaled, 0).sum(axis=1) > EXCESS_SHARE * total_b + floor
+        scale = np.clip(level, 0.1, 10)[:, None] ** 2
+        # The filter drops the bands that a codec fills with noise of the right power.
+        expected = scale * np.maximum(a, plain * sums[2].sum() / (sums[0].sum() + 1e-9))
+        added = np.maximum(b - EXCESS * expected, 0).sum(axis=1) > EXCESS_SHARE * total_b + floor
         missing = (
-            np.maximum(scaled - EXCESS * b, 0).sum(axis=1) > 4 * EXCESS_SHARE * total_b + floor
+            np.maximum(scale * a - MISSING * b, 0).sum(axis=1) > MISSING_SHARE * total_b + floor
         )
         other = 1 - both**2 / (total_a * total_b) > UNEXPLAINED
         other &= np.maximum(total_a, total_b) > 4 * floor
@@ -111,10 +115,12 @@ def _report_tone(
     if abs(usual_db) > LEVEL_DB:
         findings.mark_all(f"{abs(usual_db):.0f} dB {'louder' if usual_db > 0 else 'quieter'}")
         findings.assets.both("its own level of sound")
-    a, b, _ = tones
+    a, b, filtered = tones
     heard = (a > 1e-3 * a.sum()) | (b > 1e-3 * b.sum())
     heard &= (np.arange(len(a)) + 1) * BAND_BINS * rate / WINDOW < 3100
-    if heard.any() and np.ptp(10 * np.log10((b[heard] + 1e-9) / (a[heard] + 1e-9))) > TONE_DB:
+    # A voice on top colours only B, and a coarse codec only what the filter lets through.
+    gains_db = 10 * np.log10((np.array([b, filtered])[:, heard] + 1e-9) / (a[heard] + 1e-9))
+    if heard.any() and np.ptp(gains_db, axis=1).min() > TONE_DB:
         findings.mark_all("filtered: other bass or treble")
         findings.assets.both("its own balance of bass and treble")
 
@@ -129,8 +135,8 @@ def _explain(
 ) -> tuple[Floats, Floats]:
     """Fit a filter from A to B, and take A through it.
 
-    Returns, per frame and band, the power of the filtered A, that of B, and their product; and
-    per band, the power of A, of B and of the filtered A over all frames.
+    Returns, per frame and band, the power of the filtered A, that of B, their product and that of
+    A; and per band, the power of A, of B and of the filtered A over all frames.
     """
     count, bands = len(ours), BINS // BAND_BINS
     real, imaginary = np.zeros(BINS, np.float32), np.zeros(BINS, np.float32)
@@ -147,7 +153,7 @@ def _explain(
             imaginary[n] += weight * (p * s - q * r)
             power[n] += weight * (p * p + q * q)
     real, imaginary = real / power, imaginary / power
-    out, sums = np.zeros((3, count, bands), np.float32), np.zeros((3, bands), np.float32)
+    out, sums = np.zeros((4, count, bands), np.float32), np.zeros((3, bands), np.float32)
     cells = np.empty((4, BINS), np.float32)
     for frame in range(count):
         x, y = theirs[frame, 1:], ours[frame, 1:]
@@ -158,9 +164,9 @@ def _explain(
             cells[2, n], cells[3, n] = u * r + v * s, p * p + q * q
         for band in range(bands):
             for n in range(band * BAND_BINS, band * BAND_BINS + BAND_BINS):
-                for row in range(3):
+                for row in range(4):
                     out[row, frame, band] += cells[row, n]
-                sums[0, band] += cells[3, n]
+            sums[0, band] += out[3, frame, band]
             sums[1, band] += out[1, frame, band]
             sums[2, band] += out[0, frame, band]
     return out, sums

@@ -8,16 +8,18 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, next_fast_len, rfft
 
-from cliptrace.comparison.sound.samples import FEATURE_HOP, STEP, Samples
-from cliptrace.core.arrays import Bools, Doubles, Floats
+from cliptrace.comparison.sound.samples import FEATURE_HOP, STEP, Samples, spectra
+from cliptrace.core.arrays import Doubles, Floats
 from cliptrace.core.jit import kernel
 
 QUIET = 10 ** (-42 / 10)
 """Of a track's mean power. Two steps that are this quiet are alike, whatever their waveforms."""
 MATCH, FLOOR = 0.3, 0.03
 """One less the correlation of a step: the most for a match, and what coding alone causes."""
-ALTERED = 0.18
-"""The mean correlation that is left of a copy under a loud voice."""
+ALTERED = 0.12
+"""The agreement of phases that is left of a copy under a loud voice. By chance it is 0."""
+CLOSE = 0.7
+"""A correlation that needs no second look."""
 PROBE_STEPS = 25
 PROBE_FEATURES = 12
 NEAR_S = 60.0
@@ -56,12 +58,20 @@ class SoundPair:
 
     def distances(self, offsets: Sequence[float], first: int, last: int) -> Floats:
         ours = self.b.narrow.read(first * STEP, last * STEP)
-        rows = np.array([self._correlations(offset, first, ours) for offset in offsets])
+        rows = np.array([[self._correlations(offset, first, ours) for offset in offsets]])
         return np.asarray((np.maximum(1 - rows, 0) + FLOOR) / (MATCH + FLOOR), np.float32)
 
     def likeness(self, offset: float, first: int, last: int) -> Floats:
         ours = self.b.narrow.read(first * STEP, last * STEP)
-        return self._correlations(offset, first, ours) - np.float32(ALTERED)
+        correlations = self._correlations(offset, first, ours)
+        # With every frequency counted alike, a bed of music shows between a voice's overtones.
+        x, y = (
+            spectra(signal, 2 * STEP, STEP)[:, 3 : STEP * 3 // 2 + 3].copy().view(np.complex64)
+            for signal in self.signals(offset, first * STEP - STEP // 2, last * STEP + STEP // 2)
+        )
+        cross = x * y.conj()
+        phases = (cross.real / (np.abs(cross) + 1e-6)).mean(axis=1)
+        return np.where(correlations > CLOSE, correlations, phases) - np.float32(ALTERED)
 
     def settle(self, offset: float, first: int, last: int) -> float:
         ours = self.b.narrow.read(first * STEP, last * STEP)
@@ -77,7 +87,8 @@ class SoundPair:
         exact = self._peak(offset, loudest, loudest + count)
         return offset if exact is None else exact
 
-    def propose(self, first: int, unmatched: Bools, near: float | None) -> Iterator[float]:
+    def propose(self, first: int, least: Floats, near: float | None) -> Iterator[float]:
+        unmatched = least[0] > 1
         starts = np.arange(0, len(unmatched), PROBE_STEPS)
         starts = starts[np.add.reduceat(unmatched, starts) > 0.6 * PROBE_STEPS]
         if near is None and unmatched.mean() > 0.9:
