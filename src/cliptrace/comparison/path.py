@@ -22,7 +22,7 @@ NOISE = 0.25
 """A log ratio of distances that coding alone can cause. It counts only with `NOISE_WEIGHT`."""
 NOISE_WEIGHT = 0.1
 MAX_STEP_COST = 3.0
-GUIDE_BONUS = 1.0
+GUIDE_BONUS = 3.0
 """Per second, for following the other medium. It decides where this one is still or silent."""
 GUIDE_REFUND, GUIDE_REACH_S = 0.8, 0.02
 """This share of the cost of a cut is waived so close to a cut in the other medium."""
@@ -67,6 +67,9 @@ class Pair(Protocol):
         The first measure is under 1 for a match. Any others only tell matches apart.
         """
 
+    def novelty(self, first: int, last: int) -> Floats:
+        """From 0 to 1: how far each step is evidence of its own, and no repeat of the last."""
+
     def likeness(self, offset: float, first: int, last: int) -> Floats:
         """For each step, positive if it could be an altered copy."""
 
@@ -94,7 +97,7 @@ def trace(pair: Pair, guide: Sequence[Piece] = (), known: Sequence[Run] = ()) ->
         if last == pair.steps:
             final = pair.reference_s - pair.speed * float(pair.times(last, last)[0])
             hints.append(final := pair.settle(final, first, last))
-        costs = _costs(_gather(pair, offsets, hints, first, last))
+        costs = _costs(_gather(pair, offsets, hints, first, last), pair.novelty(first, last))
         toll = pair.switch_cost / 2
         fees = np.full(costs.shape, toll, np.float32)
         fees[0] = 0
@@ -201,13 +204,13 @@ def _gather(pair: Pair, offsets: list[float], hints: list[float], first: int, la
     return distances[..., : last - first]
 
 
-def _costs(distances: Floats) -> Floats:
+def _costs(distances: Floats, novelty: Floats) -> Floats:
     """Row 0 is for following no offset."""
     logs = np.log(distances)
     logs = np.hstack([logs.min(axis=1, keepdims=True), logs])
     logs[0, 0] = 0
     excess = np.minimum(logs - logs.min(axis=1, keepdims=True), MAX_STEP_COST)
-    costs = excess - (1 - NOISE_WEIGHT) * np.minimum(excess, NOISE)
+    costs = excess - (1 - NOISE_WEIGHT * novelty) * np.minimum(excess, NOISE)
     return np.asarray(costs.max(axis=0), np.float32)
 
 

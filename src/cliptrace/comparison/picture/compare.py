@@ -8,7 +8,7 @@ import numpy as np
 from cliptrace.comparison.findings import Findings, Piece
 from cliptrace.comparison.path import Run, chunks, piece_of
 from cliptrace.comparison.picture import detail, geometry, timing
-from cliptrace.comparison.picture.frames import HEIGHT, WIDTH, Still
+from cliptrace.comparison.picture.frames import HEIGHT, MAX_HOLD_S, WIDTH, Still
 from cliptrace.comparison.picture.marks import Inspector
 from cliptrace.comparison.picture.pair import distance
 from cliptrace.comparison.picture.survey import survey
@@ -55,9 +55,9 @@ class PictureComparison:
         a, b = self._whole
         frame_s = max(a.frame_s, b.frame_s)
         slack_s = 2 * self._pair.reach_s + frame_s / 2
-        findings = Findings(
-            self.pieces, (a.seconds, b.seconds), (a.blank, b.blank), slack_s, slack_s + frame_s
-        )
+        # Where the sound starts first, the first frame is held until the second is due.
+        edge_s = slack_s + max(frame_s, *(min(MAX_HOLD_S, f.edges[1]) for f in (a, b)))
+        findings = Findings(self.pieces, (a.seconds, b.seconds), (a.blank, b.blank), slack_s, edge_s)
         if not findings.pieces:
             return findings
         small = any(min(f.size[0] / WIDTH, f.size[1] / HEIGHT) < MIN_CELL_PIXELS for f in (a, b))

@@ -86,6 +86,9 @@ class PicturePair:
         out[0] = (out[0] + FLOOR) / (self._limit + FLOOR)
         return out
 
+    def novelty(self, first: int, last: int) -> Floats:
+        return np.clip(self.query.motion[first:last] ** 2 * (4 / self._usual_error), 0.05, 1)
+
     def likeness(self, offset: float, first: int, last: int) -> Floats:
         return np.maximum(1 - next(self._apart([offset], first, last))[0] / ALTERED, -1)
 

@@ -9,7 +9,9 @@ from cliptrace.comparison.path import Run, measured, trace
 from cliptrace.comparison.picture.frames import HELD_SHARE, MOTION, Frames, errors
 from cliptrace.comparison.picture.pair import PicturePair, fresh_rate
 from cliptrace.comparison.picture.survey import Survey, speed_of
+from cliptrace.comparison.tidying import tidy
 from cliptrace.core.arrays import Ints
+from cliptrace.core.match import Span
 
 AROUND = 12
 """Frames on either side of each one that the survey paired."""
@@ -33,11 +35,11 @@ def align(
     speeds = {speed_of(found, a, b)}
     if abs(len(a) - len(b)) <= 1 and abs(a.seconds - b.seconds) > 4 * max(a.frame_s, b.frame_s):
         speeds = {a.frame_s / b.frame_s}
-    tried = []
+    tried, guide = [], _synchronised(guide, a, b, found)
     for speed in [1.0, *(speed for speed in speeds if abs(speed - 1) > 5e-4)]:
         pair = _pair(a, b, found, speed)
         leads = [piece.swapped if pair.swapped else piece for piece in guide if speed == 1]
-        tried.append((pair, trace(pair, leads)))
+        tried.append((pair, tidy(pair, trace(pair, leads), leads)))
     if len(tried) > 1 and _misfit(*tried[1]) < _misfit(*tried[0]) - BETTER_SPEED:
         return tried[1]
     return tried[0]
@@ -74,6 +76,17 @@ def judge_rates(
         findings.mark_all(f"{word} frame rate: {rates[1]:.0f} for {rates[0]:.0f} a second")
 
 
+def _synchronised(guide: Sequence[Piece], a: Frames, b: Frames, found: Survey) -> Sequence[Piece]:
+    """The sound's pieces, moved by as much as the picture is out of step with them."""
+    times = zip(a.middles[found.a].tolist(), b.middles[found.b].tolist(), strict=True)
+    lags = np.array([x - p.to_a(y) for x, y in times for p in guide if p.b.start <= y < p.b.end])
+    support = (np.abs(lags - lags[:, None]) < a.frame_s / 2).sum(axis=1)
+    if support.max(initial=0) < max(3, len(lags) / 3):
+        return guide
+    lag = float(lags[support.argmax()])
+    return [Piece(Span(piece.a.start + lag, piece.a.end + lag), piece.b) for piece in guide]
+
+
 def _pair(a: Frames, b: Frames, found: Survey, speed: float) -> PicturePair:
     if _same_clock(a, b, speed):
         holds = _holds(a, b, found)
@@ -108,6 +121,8 @@ def _holds(a: Frames, b: Frames, found: Survey) -> list[int]:
     counts = []
     for ours, own, theirs in (a, in_a, b.motion[in_b]), (b, in_b, a.motion[in_a]):
         still = ours.held[own] & (ours.motion[own] < HELD_SHARE * theirs) & (theirs > clear)
+        # A coarse codec goes on refining a repeated frame, which is no motion.
+        still[:, 1:] &= theirs[:, 1:] > 0.5 * theirs[:, :-1]
         counts.append(len(np.unique(own[still])))
     return counts
 

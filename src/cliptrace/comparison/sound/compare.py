@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from cliptrace.comparison.findings import Findings, Piece
-from cliptrace.comparison.path import measured, piece_of, trace
+from cliptrace.comparison.path import Run, measured, piece_of, trace
 from cliptrace.comparison.sound import marks, quality
 from cliptrace.comparison.sound.pair import SoundPair
 from cliptrace.comparison.sound.samples import Samples
 from cliptrace.media.closeup import Coding
 
 SLACK_S = 0.018
+SMEAR_STEPS = 4
+"""A codec smears a cut, so that these few steps match neither side."""
 EDGE_S = 0.12
 """Encoders pad the start and the end by up to a few frames."""
 
@@ -19,7 +21,7 @@ class SoundComparison:
 
     def __init__(self, a: Samples, b: Samples, codings: tuple[Coding, Coding]) -> None:
         self._pair, self._codings = SoundPair(a, b), codings
-        self._runs = trace(self._pair)
+        self._runs = _abutted(trace(self._pair))
 
     @property
     def pieces(self) -> list[Piece]:
@@ -36,7 +38,7 @@ class SoundComparison:
     def follow(self, guide: Sequence[Piece]) -> None:
         """Align again, with the picture deciding what silence and repeats leave open."""
         if guide and (len(guide) > 1 or len(self._runs) != 1 or _apart(guide[0], self.pieces)):
-            self._runs = trace(self._pair, guide, self._runs)
+            self._runs = _abutted(trace(self._pair, guide, self._runs))
 
     def finish(self) -> Findings:
         a, b = self._pair.a, self._pair.b
@@ -47,6 +49,15 @@ class SoundComparison:
             marks.inspect(self._pair, self._runs, findings)
             quality.judge(self._pair, self._runs, self._codings, findings)
         return findings
+
+
+def _abutted(runs: list[Run]) -> list[Run]:
+    for place in range(1, len(runs)):
+        before, run = runs[place - 1 : place + 1]
+        if run.first - before.last <= SMEAR_STEPS:
+            cut = (before.last + run.first) // 2
+            runs[place - 1 : place + 1] = before._replace(last=cut), run._replace(first=cut)
+    return runs
 
 
 def _apart(piece: Piece, others: Sequence[Piece]) -> bool:

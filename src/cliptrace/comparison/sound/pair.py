@@ -61,6 +61,9 @@ class SoundPair:
         rows = np.array([[self._correlations(offset, first, ours) for offset in offsets]])
         return np.asarray((np.maximum(1 - rows, 0) + FLOOR) / (MATCH + FLOOR), np.float32)
 
+    def novelty(self, first: int, last: int) -> Floats:
+        return np.ones(last - first, np.float32)
+
     def likeness(self, offset: float, first: int, last: int) -> Floats:
         ours = self.b.narrow.read(first * STEP, last * STEP)
         correlations = self._correlations(offset, first, ours)

@@ -31,6 +31,7 @@ SAME_DB = 60.0
 HIGHER_RATE = 1.2
 OWN_CHANNEL = 10 ** (-30 / 10)
 """The share of power that makes a channel more than a mix of the others."""
+MAX_CHANNEL_NOISE = 10 ** (-15 / 10)
 UNDECIDED = "sound that may be better (undecided)"
 
 
@@ -48,8 +49,9 @@ class Spectra(NamedTuple):
 def judge(
     pair: SoundPair, runs: Sequence[Run], codings: tuple[Coding, Coding], findings: Findings
 ) -> None:
-    _judge_channels(codings, findings)
-    if (spectra := measure(pair, runs, findings)) is None:
+    spectra = measure(pair, runs, findings)
+    _judge_channels(codings, spectra.snr_db if spectra else np.inf, findings)
+    if spectra is None:
         if any(
             blank.seconds < s - 0.1
             for blank, s in zip(findings.blank, findings.seconds, strict=True)
@@ -161,7 +163,9 @@ def _is_steady(powers: Doubles, cells: Array) -> bool:
     return bool(bands.any() and np.std(10 * np.log10(powers[:, bands].sum(axis=1) + FLOOR)) < 1.5)
 
 
-def _judge_channels(codings: tuple[Coding, Coding], findings: Findings) -> None:
+def _judge_channels(codings: tuple[Coding, Coding], snr_db: float, findings: Findings) -> None:
+    # A codec that treats two equal channels apart gives each a noise of its own.
+    least = np.clip(3 * 10 ** (-snr_db / 10), OWN_CHANNEL, MAX_CHANNEL_NOISE)
     shares = [np.ones(1), np.ones(1)]
     for side, coding in enumerate(codings):
         if coding.products.any():
@@ -170,7 +174,7 @@ def _judge_channels(codings: tuple[Coding, Coding], findings: Findings) -> None:
         theirs = np.pad(theirs, (0, len(ours)))[: len(ours)]
         # A channel that the other file cannot even store counts, however faint it is.
         limits = np.where(
-            np.arange(len(ours)) < codings[1 - side].channels, OWN_CHANNEL, OWN_CHANNEL / 30
+            np.arange(len(ours)) < codings[1 - side].channels, least, OWN_CHANNEL / 30
         )
         if (own := np.flatnonzero((ours > limits) & (theirs < ours / 30))).size:
             count, fewer = int(own[-1]) + 1, int(own[0])
