@@ -118,7 +118,9 @@ KINDS = {
     "crop": picture("crop=432:244,scale=480:270", "cropped", spare=None),
     "corner-crop": picture("crop=340:220:20:40", "cropped", spare=None),
     "bars": picture("scale=426:240,pad=480:360:-1:-1", "bars added", spare=None),
-    "matte": picture("drawbox=h=32:c=black:t=fill,drawbox=y=238:c=black:t=fill", "cropped", spare=None),
+    "matte": picture(
+        "drawbox=h=32:c=black:t=fill,drawbox=y=238:c=black:t=fill", "cropped", spare=None
+    ),
     "mirror": picture("hflip", "mirrored"),
     "grey": picture("hue=s=0", "colour lost", spare=None),
     "brighter": picture("eq=brightness=0.08:contrast=1.1", "brightness"),
@@ -137,7 +139,7 @@ KINDS = {
     "telephone": sound("aresample=8000,aresample=44100", "lower bandwidth", spare=None),
     "quieter": sound("volume=-8dB", "quieter"),
     "late-sound": Kind(f"-c:v copy -af adelay=300:all=1,atrim=0:{SECONDS} {AAC}", "late"),
-}  # fmt: skip
+}
 
 
 def prepare(folder, film, other):

@@ -35,17 +35,22 @@ def _compare(stack: ExitStack, a: Sketch, b: Sketch) -> Comparison:
     heard: list[Change] = []
     sounds = _pair_sounds(a, b)
     shown: list[Piece] = []
+    common = None
     if a.frames and b.frames:
         guide = next((sound.pieces for sound in sounds.values()), [])
-        findings = PictureComparison(stack, a, b, guide).finish()
+        picture = PictureComparison(stack, a, b, guide)
+        findings, common = picture.finish(), picture.common
+        tracks.mark_hdr(a, b, findings)
         seen, shown = _account(findings, "video", assets), findings.pieces
     for side, sketch in enumerate((a, b)):
         if sketch.frames and not (a.frames and b.frames):
             seen.append(_lone("video", side, sketch.frames.seconds, "picture"))
             assets[side].append("picture")
+        subtitles = (e for e in tracks.own_extras(sketch, (b, a)[side]) if e.kind == "subtitles")
+        seen += [_lone("video", side, sketch.info.seconds, str(extra)) for extra in subtitles]
     for place, ((_, theirs), sound) in enumerate(sounds.items()):
         sound.follow(shown)
-        findings = sound.finish()
+        findings = sound.finish(shown)
         _check_sync(findings, shown)
         name = tracks.sound_name(b, theirs) if place else ""
         changes = _account(findings, "audio", assets, name and f" in {name}")
@@ -71,6 +76,7 @@ def _compare(stack: ExitStack, a: Sketch, b: Sketch) -> Comparison:
         tuple(dict.fromkeys(assets.a)),
         tuple(dict.fromkeys(assets.b)),
         (tracks.figures_of(a), tracks.figures_of(b)),
+        common,
     )
 
 

@@ -67,3 +67,5 @@ class Comparison:
     only_b: tuple[str, ...]
     figures: tuple[Figures, Figures]
     """Of A and of B."""
+    common: tuple[Region, Region] | None = None
+    """The part of A's picture and of B's that both show, unless they simply cover each other."""

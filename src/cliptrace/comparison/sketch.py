@@ -66,6 +66,7 @@ def _sketch(
     frames, number = Frames(stack), 0
     sounds: dict[Track, Samples] = {}
     with CloseReader(path, rate=rate) as reader:
+        extras = read_extras(path) if reader.may_have_extras else []
         for track, block in reader:
             PULSE.waited_s = 0.0
             if not isinstance(block, Picture):
@@ -84,6 +85,4 @@ def _sketch(
             samples.finish()
         sounds = dict(sorted(sounds.items()))
         shown = frames if number else None
-        return Sketch(
-            path, reader.info, reader.codings, shown, keeper.stills, sounds, read_extras(path)
-        )
+        return Sketch(path, reader.info, reader.codings, shown, keeper.stills, sounds, extras)

@@ -44,7 +44,8 @@ def tidy(pair: Pair, runs: Sequence[Run], guide: Sequence[Piece]) -> list[Run]:
 
 def _is_guided(pair: Pair, piece: Piece, guide: Sequence[Piece]) -> bool:
     return len(guide) > 1 and any(
-        max(abs(piece.a[end] - lead.a[end]), abs(piece.b[end] - lead.b[end])) < 3 * pair.resolution_s
+        max(abs(piece.a[end] - lead.a[end]), abs(piece.b[end] - lead.b[end]))
+        < 3 * pair.resolution_s
         for lead in guide
         for end in (0, 1)
     )
@@ -65,7 +66,9 @@ def _edits(pair: Pair, runs: Sequence[Run], spans: Sequence[Span]) -> float:
     return count
 
 
-def _alternatives(pair: Pair, runs: Sequence[Run], spans: Sequence[Span], place: int) -> Iterator[Run]:
+def _alternatives(
+    pair: Pair, runs: Sequence[Run], spans: Sequence[Span], place: int
+) -> Iterator[Run]:
     """The run on a neighbour's offset, next to a neighbour, or in a gap of about its length."""
     run = runs[place]
     start, end = pair.speed * pair.times(run.first, run.last)[[0, -1]]

@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-from cliptrace.comparison.findings import Assets
+from cliptrace.comparison.findings import Assets, Findings
 from cliptrace.comparison.results import Figures
 from cliptrace.comparison.sketch import Sketch
+from cliptrace.media.extras import Extra
 from cliptrace.media.info import Track
 
 
 def assets_of(a: Sketch, b: Sketch) -> Assets:
     assets = Assets()
     for side, (ours, theirs) in enumerate(((a, b), (b, a))):
-        for extra in ours.extras:
-            if not any(extra.kind == o.kind and extra.items <= o.items for o in theirs.extras):
-                assets[side].append(str(extra))
+        assets[side].extend(map(str, own_extras(ours, theirs)))
         if ours.info.damage:
             assets[side].append("parts that could not be read (undecided)")
         if ours.frames and theirs.frames:
@@ -29,6 +28,21 @@ def assets_of(a: Sketch, b: Sketch) -> Assets:
             }
             assets[side].extend(phrase for phrase, has in features.items() if has)
     return assets
+
+
+def own_extras(ours: Sketch, theirs: Sketch) -> list[Extra]:
+    return [
+        extra
+        for extra in ours.extras
+        if not any(extra.kind == o.kind and extra.items <= o.items for o in theirs.extras)
+    ]
+
+
+def mark_hdr(a: Sketch, b: Sketch, findings: Findings) -> None:
+    codings = a.picture_coding, b.picture_coding
+    ours, theirs = (f"HDR ({coding.hdr})" if coding.hdr else "SDR" for coding in codings)
+    if ours != theirs:
+        findings.mark_all(f"{theirs} for {ours}")
 
 
 def sound_name(sketch: Sketch, track: Track) -> str:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 
-from cliptrace.comparison.results import Comparison
+from cliptrace.comparison.results import Change, Comparison
 from cliptrace.core.match import Span
-from cliptrace.files.formats import counted
+from cliptrace.files.formats import MEDIA_WORDS, counted
 
 SIDES = "A", "B"
+HEADERS = "Kind", "In A", "In B", "Media", "Note"
 
 
 def moment(seconds: float) -> str:
@@ -18,6 +19,12 @@ def moment(seconds: float) -> str:
 
 def stretch(span: Span) -> str:
     return "\u2013".join(map(moment, span)) if span.seconds else f"at {moment(span.start)}"
+
+
+def cells(change: Change) -> tuple[str, ...]:
+    """A row of a table with `HEADERS`."""
+    spans = stretch(change.a_span), stretch(change.b_span)
+    return change.kind, *spans, MEDIA_WORDS[change.media], change.note
 
 
 def verdict(found: Comparison) -> str:

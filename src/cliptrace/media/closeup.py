@@ -61,6 +61,15 @@ class CloseReader(Excerpt):
         self._coding_of: dict[Any, Coding] = {}
         super().__init__(*args, **options)
 
+    @property
+    def may_have_extras(self) -> bool:
+        """False if the file holds only the tracks that were read, and no chapters."""
+        if self.format == "mpegts":
+            return True
+        others = [stream for stream in self._container.streams if stream.type != "audio"]
+        only_film = len(others) <= 1 and all(stream in self._coding_of for stream in others)
+        return not only_film or bool(self._container.chapters())
+
     def _attach(self, stream: Stream, track: Track) -> None:
         super()._attach(stream, track)
         if (decoder := self._decoders.get(stream)) is None:

@@ -16,7 +16,7 @@ from cliptrace.files.roots import common_folder, within
 from cliptrace.index import Index, Progress
 from cliptrace.report.figures import between
 from cliptrace.report.gallery import Gallery, Source, Sources
-from cliptrace.report.markup import Content, table, tag
+from cliptrace.report.markup import Content, facts, table, tag
 from cliptrace.report.sheet import Section, write_sheet
 from cliptrace.workers.pool import Pool
 
@@ -210,7 +210,7 @@ class _Report:
         file = self._found.files[path]
         reference, figures = file.reference, file.figures
         size = f"{reference.width}x{reference.height}" * bool(reference.width)
-        facts: dict[str, Content] = {
+        listed: dict[str, Content] = {
             "Size": f"{size_text(reference.size)}, {reference.bit_rate / 1000:,.0f} kbit/s",
             "Length": clock(reference.seconds),
             "Picture": (figures.picture if figures else size) or "none",
@@ -228,10 +228,7 @@ class _Report:
             "div.side",
             tag("h3", verdict, " ", self._names[path]),
             tag("svg.shared", tag("title", "The part of this file that both share"), bars),
-            tag(
-                "dl",
-                ((tag("dt", key), tag("dd", text)) for key, text in facts.items() if text != ""),
-            ),
+            facts(listed),
         )
 
     def _hash(self, path: str) -> str:

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from cliptrace.core.arrays import Bytes
 
 JOB = f"{__name__}:collect"
-FRAME_PIXELS, FRAME_RATE = 360, 25
+FRAME_PIXELS, FRAME_RATE = 360, 1000
+"""The rate only sets how exactly a frame can be asked for."""
 SPECTROGRAM = 540, 110
 
 

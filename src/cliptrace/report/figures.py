@@ -31,6 +31,15 @@ def between(span: Span) -> str:
     return "\u2013".join(map(clock, span))
 
 
+def axis(seconds: float) -> Element:
+    step = next((s for s in _MARKS_S if seconds / s <= 10), _MARKS_S[-1])
+    marks = (
+        tag("text", clock(time).removesuffix(".0"), x=f"{time / seconds:.2%}", y=13)
+        for time in range(0, int(seconds * 0.96) + 1, step)
+    )
+    return tag("svg.axis", marks, aria_hidden="true")
+
+
 class Figures:
     """Draws the matches of one query. They are numbered from `first`; a reference has a colour."""
 
@@ -62,13 +71,8 @@ class Figures:
             name = self._names[own[0][1].reference]
             rows.append(tag(f"span.lane-name.{colour}", name, title=name))
             rows.append(tag(f"svg.lane.{colour}", (self._bar(*each) for each in own)))
-        step = next((s for s in _MARKS_S if self._seconds / s <= 10), _MARKS_S[-1])
-        frames = (
-            tag("text", clock(time).removesuffix(".0"), x=f"{time / self._seconds:.2%}", y=13)
-            for time in range(0, int(self._seconds * 0.96) + 1, step)
-        )
-        axis = tag("svg.axis", frames, aria_hidden="true")
-        return tag("div.timeline", rows, tag("span"), axis, data_seconds=self._seconds)
+        ruler = axis(self._seconds)
+        return tag("div.timeline", rows, tag("span"), ruler, data_seconds=self._seconds)
 
     def summary(self, number: int, match: Match) -> Element:
         """What came from where, what was done to it, and the evidence over time."""

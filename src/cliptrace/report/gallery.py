@@ -1,7 +1,7 @@
 """Frames and spectrograms of matches, side by side."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -41,9 +41,12 @@ class Gallery:
         """Get a file's hash and length, even without pictures."""
         self._wanted.setdefault(source, [])
 
+    def want(self, source: Source, wishes: Iterable[Wish]) -> None:
+        self._wanted.setdefault(source, []).extend(wishes)
+
     def illustrate(self, match: Match, sources: Sources) -> None:
         for side, source in enumerate(sources):
-            self._wanted.setdefault(source, []).extend(pair[side] for pair in self._wishes(match))
+            self.want(source, (pair[side] for pair in self._wishes(match)))
 
     def gather(self, pool: Pool, progress: OnProgress | None) -> None:
         work = {
@@ -67,10 +70,10 @@ class Gallery:
             for source, wish, on_reference in zip(sources, wishes, (False, True), strict=True):
                 drawn = outlined and not wish.sound
                 region = outline(match, on_reference=on_reference) if drawn else None
-                sides.append(self._picture(source, wish, region))
+                sides.append(self.picture(source, wish, region))
             yield tag("div.pair", sides[::-1] if swapped else sides)
 
-    def _picture(self, source: Source, wish: Wish, region: Element | None) -> Element:
+    def picture(self, source: Source, wish: Wish, region: Element | None) -> Element:
         found = self.exhibits[source]
         when = between(wish.span) if wish.sound else clock(wish.span.start)
         caption = f"{self._names[source.path]} \u00b7 {when}"

@@ -1,6 +1,6 @@
 """HTML and SVG as trees, so that whatever is given as text stays text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element, tostring
 
 from cliptrace.files.formats import printable
@@ -22,6 +22,13 @@ def table(headers: Sequence[str], rows: Iterable[Iterable[Content]]) -> Element:
     head = tag("thead", tag("tr", (tag("th", header) for header in headers))) if headers else None
     body = tag("tbody", (tag("tr", (tag("td", cell) for cell in row)) for row in rows))
     return tag("table", head, body)
+
+
+def facts(named: Mapping[str, Content]) -> Element:
+    """Those that are not empty."""
+    return tag(
+        "dl", ((tag("dt", key), tag("dd", text)) for key, text in named.items() if text != "")
+    )
 
 
 def html(element: Element) -> str:

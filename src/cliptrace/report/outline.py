@@ -1,5 +1,6 @@
 """The matched region of the picture, as an overlay for either file."""
 
+from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
 import cv2
@@ -21,6 +22,10 @@ def outline(match: Match, *, on_reference: bool) -> Element | None:
         if (w * w[0] <= 0).any():  # a corner of the query lies beyond the reference's horizon
             return None
         corners = tuple(zip(x / w, y / w, strict=True))
-    points = " ".join(f"{x:.3f},{y:.3f}" for x, y in corners)
-    shape = tag("polygon", points=points)
-    return tag("svg.outline", shape, viewBox="0 0 1 1", preserveAspectRatio="none")
+    return overlay([corners])
+
+
+def overlay(polygons: Iterable[Iterable[tuple[float, float]]]) -> Element:
+    points = (" ".join(f"{x:.3f},{y:.3f}" for x, y in corners) for corners in polygons)
+    shapes = (tag("polygon", points=own) for own in points)
+    return tag("svg.outline", shapes, viewBox="0 0 1 1", preserveAspectRatio="none")

@@ -51,13 +51,19 @@ class PictureComparison:
         turned = (piece.swapped if self._pair.swapped else piece for piece in pieces)
         return sorted((p for p in turned if p.a.seconds and p.b.seconds), key=lambda p: p.b)
 
+    @property
+    def common(self) -> tuple[Region, Region] | None:
+        return self._placement.regions if self._placement and self._runs else None
+
     def finish(self) -> Findings:
         a, b = self._whole
         frame_s = max(a.frame_s, b.frame_s)
         slack_s = 2 * self._pair.reach_s + frame_s / 2
         # Where the sound starts first, the first frame is held until the second is due.
         edge_s = slack_s + max(frame_s, *(min(MAX_HOLD_S, f.edges[1]) for f in (a, b)))
-        findings = Findings(self.pieces, (a.seconds, b.seconds), (a.blank, b.blank), slack_s, edge_s)
+        findings = Findings(
+            self.pieces, (a.seconds, b.seconds), (a.blank, b.blank), slack_s, edge_s
+        )
         if not findings.pieces:
             return findings
         small = any(min(f.size[0] / WIDTH, f.size[1] / HEIGHT) < MIN_CELL_PIXELS for f in (a, b))

@@ -229,36 +229,52 @@ def _shrink_planes(
 
 @kernel
 def _shrink(plane: Bytes, width: int, gain: float, lift: float, out: Bytes) -> None:
-    """Exact area averages, in a fraction of the time that FFmpeg or OpenCV take for them."""
+    """Exact area averages, in a fraction of the time that FFmpeg or OpenCV take for them.
+
+    Running sums are the slow part, so two rows share each, as the halves of a 64-bit number.
+    """
     rows, columns = out.shape
     tall, wide = len(plane) / rows, width / columns
-    line, sums = np.zeros(width + 1, np.uint16), np.zeros(width + 1, np.uint32)
+    lines, both = np.zeros((2, width + 1), np.uint16), np.empty(width + 1, np.uint64)
+    sums, edges = np.empty(width + 1, np.uint64), np.empty(columns + 1, np.uint64)
     places, parts = np.empty(columns + 1, np.uint32), np.empty(columns + 1, np.uint32)
     for column in range(columns + 1):
         edge = round(column * wide * 16)
         places[column], parts[column] = edge >> 4, edge & 15
-    scales, edges = np.empty(columns, np.float32), np.empty(columns + 1, np.uint32)
+    scales = np.empty(columns, np.float32)
     for column in range(columns):
         span = round((column + 1) * wide * 16) - round(column * wide * 16)
         scales[column] = gain / 256 / max(1, span)
-    for row in range(rows):
-        top, given = row * tall, 0
-        line[:] = 0
-        for source in range(int(top), min(len(plane), int(top + tall) + 1)):
-            due = min(256, round(256 * (source + 1 - top) / tall))
-            weight, pixels, given = np.uint16(due - given), plane[source], due
-            for x in range(width if weight else 0):
-                line[x] += np.uint16(weight * pixels[x])
-        total = np.uint32(0)
+    upper, lower, ahead, half = lines[0], lines[1], edges[1:], np.float32(lift + 0.5)
+    for row in range(0, rows - 1, 2):
+        _weigh_rows(plane, width, row * tall, tall, upper)
+        _weigh_rows(plane, width, (row + 1) * tall, tall, lower)
+        for x in range(width + 1):
+            both[x] = np.uint64(upper[x]) | np.uint64(lower[x]) << np.uint64(32)
+        total = np.uint64(0)
         for x in range(width + 1):
             sums[x] = total
-            total = np.uint32(total + line[x])
+            total += both[x]
         for column in range(columns + 1):
-            edges[column] = 16 * sums[places[column]] + parts[column] * line[places[column]]
-        cells, ahead = out[row], edges[1:]
+            place = places[column]
+            edges[column] = np.uint64(16) * sums[place] + np.uint64(parts[column]) * both[place]
+        one, other = out[row], out[row + 1]
         for column in range(columns):
-            area = np.float32(np.int32(ahead[column] - edges[column]))
-            cells[column] = np.int32(area * scales[column] + np.float32(lift + 0.5))
+            areas, scale = ahead[column] - edges[column], scales[column]
+            one[column] = np.int32(np.float32(np.int32(areas)) * scale + half)
+            other[column] = np.int32(np.float32(np.int32(areas >> np.uint64(32))) * scale + half)
+
+
+@kernel
+def _weigh_rows(plane: Bytes, width: int, top: float, tall: float, line: Array) -> None:
+    """The mean of the rows from `top` on, times 256."""
+    given = 0
+    line[:] = 0
+    for source in range(int(top), min(len(plane), int(top + tall) + 1)):
+        due = min(256, round(256 * (source + 1 - top) / tall))
+        weight, pixels, given = np.uint16(due - given), plane[source], due
+        for x in range(width if weight else 0):
+            line[x] += np.uint16(weight * pixels[x])
 
 
 def summarise(thumbnails: Bytes) -> tuple[Bytes, Bytes, Array]:

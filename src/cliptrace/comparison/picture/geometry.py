@@ -64,6 +64,11 @@ class Placement:
         left, top, right, bottom = self.common
         return min(right - left, bottom - top) > 0.15
 
+    @property
+    def regions(self) -> tuple[Region, Region]:
+        """The common part in A and in B."""
+        return _mapped(self.matrix, self.common), self.common
+
     def in_b(self, region: Region) -> Region:
         return _mapped(self.views[1], region)
 
@@ -123,7 +128,7 @@ def _matted(a: Frames, b: Frames, in_a: Array, in_b: Array) -> Placement | None:
         if (lit[2] - lit[0]) * (lit[3] - lit[1]) < (1 - MIN_CROP) * WIDTH * HEIGHT:
             hidden = other.thumbnails.pick(frames).max(axis=0) > BAR_LEVEL + 8
             hidden[max(0, lit[1] - 1) : lit[3] + 1, max(0, lit[0] - 1) : lit[2] + 1] = False
-            if hidden.mean() > 2 * MIN_CROP:
+            if hidden.mean() > MIN_CROP:
                 return Placement(np.eye(3), a, b)
     return None
 

@@ -273,7 +273,7 @@ def _relative(measures: Floats) -> tuple[Floats, Floats]:
     noise, size = np.empty(count, np.float32), ROWS * COLUMNS
     for frame in range(count):
         own, flags = relative[frame * size :], textured[frame * size :]
-        half = max(8, np.count_nonzero(flags[:size])) // 2
+        half = max(8, int(np.count_nonzero(flags[:size]))) // 2
         level, stride = np.float32(1), np.float32(4)
         for _ in range(7):  # bisection, on a log scale
             over = textured_over = np.int32(0)

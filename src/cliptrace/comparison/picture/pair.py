@@ -87,7 +87,8 @@ class PicturePair:
         return out
 
     def novelty(self, first: int, last: int) -> Floats:
-        return np.clip(self.query.motion[first:last] ** 2 * (4 / self._usual_error), 0.05, 1)
+        shares = np.square(self.query.motion[first:last]) * (4 / self._usual_error)
+        return np.asarray(np.clip(shares, 0.05, 1), np.float32)
 
     def likeness(self, offset: float, first: int, last: int) -> Floats:
         return np.maximum(1 - next(self._apart([offset], first, last))[0] / ALTERED, -1)

@@ -19,7 +19,7 @@ MIN_HOLDS = 6
 FAR_FEWER = 0.75
 """The rate of new frames is a rough figure, and is believed only if the other's is so much more."""
 BETTER_SPEED = 0.1
-"""The mean log error that another speed must save."""
+"""The mean log error that another speed must save, or may cost if it needs fewer cuts."""
 LOST_COST = 5.0
 """The log error of a frame with no partner."""
 MIN_SKIPS, MAX_SKIPS = 4, 60
@@ -40,8 +40,10 @@ def align(
         pair = _pair(a, b, found, speed)
         leads = [piece.swapped if pair.swapped else piece for piece in guide if speed == 1]
         tried.append((pair, tidy(pair, trace(pair, leads), leads)))
-    if len(tried) > 1 and _misfit(*tried[1]) < _misfit(*tried[0]) - BETTER_SPEED:
-        return tried[1]
+    if len(tried) > 1:
+        fewer_cuts = len(tried[1][1]) < len(tried[0][1])
+        if _misfit(*tried[0]) - _misfit(*tried[1]) > (-1 if fewer_cuts else 1) * BETTER_SPEED:
+            return tried[1]
     return tried[0]
 
 
@@ -52,20 +54,30 @@ def judge_rates(
 
     Each couple holds the frames of one run, in A and in B.
     """
-    side = int(pair.swapped)
-    used = [np.unique(couple[side]) for couple in couples]
-    before, after = np.concatenate([[own[:-1], own[1:]] for own in used], axis=1)
-    reference = pair.reference
+    side, query, reference = int(pair.swapped), pair.query, pair.reference
+    links = [np.array(couple)[:: 1 - 2 * side] for couple in couples]
+    (before, opening), (after, closing) = (
+        np.hstack([link[:, part] for link in links]) for part in (np.s_[:-1], np.s_[1:])
+    )
     moved = np.append(0, np.cumsum(reference.motion[1:], dtype=np.float64))
-    lively = moved[after] - moved[before] >= max(2 * MOTION, pair.noise.error**0.5)
+    clear = max(MOTION, pair.noise.error**0.5 / 2)
+    lively = moved[after] - moved[before] > clear * np.maximum(after - before, 1)
     skips = np.flatnonzero(lively & (after - before > 1))
     if len(skips) < MIN_SKIPS:
         return
     some = skips[:: -(-len(skips) // MAX_SKIPS)]
-    first, last = before[some], after[some]
-    start, middle, end = (reference.miniatures.pick(n) for n in (first, (first + last) // 2, last))
-    nearest = np.minimum(errors(start, middle), errors(middle, end))
-    share = np.mean(nearest > BETWEEN**2 * np.maximum(errors(start, end), MOTION**2))
+    start, middle, end = (
+        reference.miniatures.pick(n[some]) for n in (before, (before + after) // 2, after)
+    )
+    shown = [
+        query.miniatures.pick(n[some])
+        for n in (opening, opening + 1, (opening + closing) // 2, closing - 1, closing)
+    ]
+    coding = np.maximum(errors(start, shown[0]), errors(end, shown[-1]))
+    unseen = np.min([errors(middle, frames) for frames in shown], axis=0) - coding
+    apart = np.minimum(errors(start, middle), errors(middle, end))
+    least = BETWEEN**2 * np.maximum(errors(start, end), MOTION**2)
+    share = np.mean((apart > least) & (unseen > least / 2))
     steps = (after - before)[lively]
     ratio = 1 / (1 + share * (steps.mean() - 1))
     if share > 0.3 and ratio < FEWER_FRAMES:
@@ -120,10 +132,11 @@ def _holds(a: Frames, b: Frames, found: Survey) -> list[int]:
     clear = max(MOTION, found.noise.error**0.5)
     counts = []
     for ours, own, theirs in (a, in_a, b.motion[in_b]), (b, in_b, a.motion[in_a]):
-        still = ours.held[own] & (ours.motion[own] < HELD_SHARE * theirs) & (theirs > clear)
-        # A coarse codec goes on refining a repeated frame, which is no motion.
-        still[:, 1:] &= theirs[:, 1:] > 0.5 * theirs[:, :-1]
-        counts.append(len(np.unique(own[still])))
+        # A coarse codec goes on refining a repeated frame, which is far less than motion.
+        before, during = theirs[:, :-1], theirs[:, 1:]
+        repeats = ours.held[own[:, 1:]] & (np.maximum(before, during) > clear)
+        alone = repeats & (during > np.maximum(before / 2, ours.motion[own[:, 1:]] / HELD_SHARE))
+        counts.append(len(np.unique(own[:, 1:][alone])) if alone.sum() > repeats.sum() / 3 else 0)
     return counts
 
 

@@ -6,6 +6,7 @@ from cliptrace.comparison.findings import Findings, Piece
 from cliptrace.comparison.path import Run, measured, piece_of, trace
 from cliptrace.comparison.sound import marks, quality
 from cliptrace.comparison.sound.pair import SoundPair
+from cliptrace.comparison.sound.retimed import add_retimed
 from cliptrace.comparison.sound.samples import Samples
 from cliptrace.media.closeup import Coding
 
@@ -40,7 +41,7 @@ class SoundComparison:
         if guide and (len(guide) > 1 or len(self._runs) != 1 or _apart(guide[0], self.pieces)):
             self._runs = _abutted(trace(self._pair, guide, self._runs))
 
-    def finish(self) -> Findings:
+    def finish(self, guide: Sequence[Piece]) -> Findings:
         a, b = self._pair.a, self._pair.b
         findings = Findings(
             self.pieces, (a.seconds, b.seconds), (a.blank, b.blank), SLACK_S, EDGE_S
@@ -48,6 +49,7 @@ class SoundComparison:
         if findings.pieces:
             marks.inspect(self._pair, self._runs, findings)
             quality.judge(self._pair, self._runs, self._codings, findings)
+        add_retimed(a, b, guide, findings)
         return findings
 
 

@@ -27,6 +27,8 @@ UNEXPLAINED = 0.4
 """The share of both files' power that coding never leaves unexplained."""
 EXCESS, EXCESS_SHARE = 2.0, 0.015
 """Nor does it raise bands by this factor, so that this share of all power is new."""
+FAINT_SHARE, FAINT_S = 0.15, 0.3
+"""Around a sharp onset it may add up to this share, for so long."""
 MISSING, MISSING_SHARE = 3.0, 0.12
 """The same for lowering them, which codecs do far more freely."""
 LEVEL_DB, TONE_DB = 4.0, 5.0
@@ -37,7 +39,7 @@ EDGE_S = 0.06
 
 def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
     rate = pair.b.narrow_rate
-    found = {name: Union() for name in ("added", "missing", "other", "level")}
+    found = {name: Union() for name in ("added", "missing", "other", "level", "faint")}
     chunks = []
     for run in runs:
         start, end = (
@@ -68,7 +70,8 @@ def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
         scale = np.clip(level, 0.1, 10)[:, None] ** 2
         # The filter drops the bands that a codec fills with noise of the right power.
         expected = scale * np.maximum(a, plain * sums[2].sum() / (sums[0].sum() + 1e-9))
-        added = np.maximum(b - EXCESS * expected, 0).sum(axis=1) > EXCESS_SHARE * total_b + floor
+        new = (np.maximum(b - EXCESS * expected, 0).sum(axis=1) - floor) / total_b
+        added = new > EXCESS_SHARE
         missing = (
             np.maximum(scale * a - MISSING * b, 0).sum(axis=1) > MISSING_SHARE * total_b + floor
         )
@@ -78,7 +81,13 @@ def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
         rest = ~(added | missing | other)
         if (loud := sums[0].sum()) > 10 * floor * len(a):
             gains.append((10 * np.log10(sums[2].sum() / loud + 1e-9), first / rate, last / rate))
-        flags = added, missing, other & ~added & ~missing, uneven & rest
+        flags = (
+            added,
+            missing,
+            other & ~added & ~missing,
+            uneven & rest,
+            added & ~other & (new < FAINT_SHARE),
+        )
         for union, frames in zip(found.values(), flags, strict=True):
             for low, high in stretches(frames) if frames.any() else ():
                 if high - low >= SMOOTHING - 1:
@@ -92,8 +101,9 @@ def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
 def _report(found: dict[str, Union], findings: Findings) -> None:
     changed = Union((start, end + JOIN_S) for union in found.values() for start, end in union)
     spans = [Span(start, end - JOIN_S) for start, end in changed]
+    spans = [s for s in spans if s.seconds > FAINT_S or found["faint"].overlap(s) < s.seconds / 2]
     for span in spans:
-        added, missing, other, level = (union.overlap(span) for union in found.values())
+        added, missing, other, level, _ = (union.overlap(span) for union in found.values())
         if level > added + missing + other:
             note = "faded or at another level"
         elif added > 2 * (missing + other / 2):

@@ -16,6 +16,8 @@ from cliptrace.media.closeup import Coding
 
 WINDOW, BAND_BINS = 1024, 8
 MOMENTS, MOMENT_S = 300, 0.25
+MARGIN_S = 0.5
+"""An alteration may begin and end too softly to be marked."""
 FLOOR = 10 ** (-88 / 10) * FULL_SCALE**2
 """A band with less power is not heard."""
 RANGE = 10 ** (-60 / 10)
@@ -99,7 +101,10 @@ def judge(
 
 def measure(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> Spectra | None:
     """None if both files have no unaltered sound."""
-    rate, altered = pair.a.rate, Union(mark.span for mark in findings.marks if mark.span.start)
+    rate, altered = (
+        pair.a.rate,
+        Union((start - MARGIN_S, end + MARGIN_S) for (start, end), *_ in findings.marks if start),
+    )
     step_s = max(MOMENT_S, findings.shared_s / MOMENTS)
     powers, noises = [], []
     window = np.kaiser(WINDOW, 10).astype(np.float32)
