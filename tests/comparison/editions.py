@@ -21,7 +21,9 @@ def _film(seed):
 
 @cache
 def _music(seed):
-    return synthetic.music(seed, SECONDS, RATE)
+    """With the faint hiss that every recording has."""
+    hiss = np.random.default_rng(seed).normal(0, 1e-3, SECONDS * RATE).astype(np.float32)
+    return synthetic.music(seed, SECONDS, RATE) + hiss
 
 
 def film(seed=1):

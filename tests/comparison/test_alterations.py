@@ -26,8 +26,8 @@ def with_text(words, frames=slice(50, 100)):
     return images
 
 
-def resized(frames, width, height):
-    return np.array([cv2.resize(f, (width, height), interpolation=cv2.INTER_AREA) for f in frames])
+def resized(frames, width, height, way=cv2.INTER_AREA):
+    return np.array([cv2.resize(f, (width, height), interpolation=way) for f in frames])
 
 
 def test_a_coarse_encoding_is_the_same_and_spare(master, tmp_path):
@@ -106,7 +106,9 @@ def test_a_film_played_faster_is_altered_in_both_media(master, tmp_path):
 
 
 def test_an_upscale_gains_nothing(mute, tmp_path):
-    frames = resized(resized(film(), WIDTH // 2, HEIGHT // 2), 2 * WIDTH, 2 * HEIGHT)
+    frames = resized(
+        resized(film(), WIDTH // 2, HEIGHT // 2), 2 * WIDTH, 2 * HEIGHT, cv2.INTER_CUBIC
+    )
     found = against(mute, tmp_path, frames, crf=18)
     assert (found.only_a, found.only_b) == (("finer picture detail",), ())
 

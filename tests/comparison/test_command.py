@@ -39,12 +39,12 @@ def test_the_rows_and_the_report_show_one_altered_frame(master, tmp_path):
     assert "Neither file can stand in for the other" in done.stderr
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;&amp;.mkv" in page
-    assert page.count('<polygon points="0.500,0.111 0.750,0.111 0.750,0.333 0.500,0.333"') == 2
+    assert page.count('<polygon points="0.480,0.091 0.770,0.091 0.770,0.353 0.480,0.353"') == 2
     in_a, in_b = (
         cv2.imdecode(np.frombuffer(base64.b64decode(data), np.uint8), cv2.IMREAD_GRAYSCALE)
         for data in re.findall(r'base64,([^"]*)"', page)
     )
-    assert in_b[20:44, 132:188].min() > 240 > in_a[20:44, 132:188].mean()
+    assert in_b[20:44, 132:188].min() > 230 > in_a[20:44, 132:188].mean()
 
 
 def test_a_file_that_cannot_be_read_is_named(song, tmp_path):

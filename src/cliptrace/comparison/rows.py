@@ -220,7 +220,10 @@ def _overlap(seen: Change, heard: Change) -> Span | None:
     """The part of the picture's row in which the sound's has the same alignment."""
     start, end = max(seen.b_span.start, heard.b_span.start), min(seen.b_span.end, heard.b_span.end)
     ours, theirs = (Piece(c.a_span, c.b_span).to_a((start + end) / 2) for c in (seen, heard))
-    if end - start <= TOGETHER_S or abs(ours - theirs) > 2 * TOGETHER_S:
+    if (
+        end - start <= min(TOGETHER_S, seen.b_span.seconds / 2)
+        or abs(ours - theirs) > 2 * TOGETHER_S
+    ):
         return None
     start = seen.b_span.start if start - seen.b_span.start <= TOGETHER_S else start
     return Span(start, seen.b_span.end if seen.b_span.end - end <= TOGETHER_S else end)

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from cliptrace.comparison import Change, Comparison, Region
 from cliptrace.comparison.wording import HEADERS, SIDES, cells, moment, verdict
 from cliptrace.core.match import Medium, Span
@@ -24,6 +26,8 @@ CONTEXT_S = 1.0
 """A spectrogram shows so much before and after a difference."""
 TIMELINE_SHARE = 0.002
 """No stretch is drawn narrower, so that a single frame shows."""
+MARGIN = 0.02
+"""Around a marked region, as a share of the picture."""
 _KINDS = "same", "altered", "moved", "replaced", "removed", "added"
 
 
@@ -158,13 +162,14 @@ class _Report:
         span, common = (change.a_span, change.b_span)[side], self._found.common
         if wish.sound:
             left, right = ((time - wish.span.start) / wish.span.seconds for time in span)
-            regions = [Region(max(0, left), 0, min(1, right), 1)] * (change.kind != "same")
+            regions = [Region(left, 0, right, 1)] * (change.kind != "same")
         elif change.regions:
-            regions = list(change.regions) if side or not common else []
+            regions = list(map(_padded, change.regions)) if side or not common else []
         else:
             regions = [common[side]] if common and change.kind == "altered" else []
         corners = (
-            [(x0, y0), (x1, y0), (x1, y1), (x0, y1)] for x0, y0, x1, y1 in map(_padded, regions)
+            [(x0, y0), (x1, y0), (x1, y1), (x0, y1)]
+            for x0, y0, x1, y1 in np.clip(regions, 0.004, 0.996).tolist()
         )
         return self.gallery.picture(self._sources[side], wish, overlay(corners))
 
@@ -186,8 +191,8 @@ def _wish(span: Span, medium: Medium, seconds: float) -> Wish | None:
 
 
 def _padded(region: Region) -> Region:
-    """A line on the very edge of a picture would be half hidden."""
-    return Region(*(min(max(edge, 0.004), 0.996) for edge in region))
+    left, top, right, bottom = region
+    return Region(left - MARGIN, top - MARGIN, right + MARGIN, bottom + MARGIN)
 
 
 def _seconds(change: Change) -> float:

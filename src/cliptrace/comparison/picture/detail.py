@@ -83,7 +83,9 @@ def judge(spectra: Spectra | None, lavish: int | None, assets: Assets) -> None:
     sizes = spectra.sizes[::-1] if side else spectra.sizes
     growth = np.log(sizes[0] / sizes[1])
     excess = -excess if side else excess
-    if _is_detail(excess, incoherence, growth, spectra, lavish == 1 - side):
+    if growth < -SAME_SIZE and _is_only_crisper(excess, incoherence):
+        assets[1 - side].append(FINER)
+    elif _is_detail(excess, incoherence, growth, spectra, lavish == 1 - side):
         assets[side].append(FINER)
         # An upscale is weaker at the top of the smaller picture's range. A true one is not.
         if growth < -SAME_SIZE and excess[TOP].mean() < UPSCALE_LOSS:
@@ -91,12 +93,25 @@ def judge(spectra: Spectra | None, lavish: int | None, assets: Assets) -> None:
     elif (
         lavish is not None
         and abs(growth) < SAME_SIZE
-        and np.abs(excess).max() < SHARPENED
-        and incoherence[MIDDLE].mean() > COARSE
+        and _is_source(excess if lavish == side else -excess, incoherence)
     ):
-        assets[lavish].append(FINER)  # an encoder that keeps the power of texture, not its shape
+        assets[lavish].append(FINER)
     else:
         assets.both(UNDECIDED)
+
+
+def _is_only_crisper(excess: Doubles, incoherence: Doubles) -> bool:
+    """Whether the smaller picture owes its excess to a scaler, which weakened its top bands."""
+    lost = -excess[TOP].mean()
+    slight = excess[MIDDLE].mean() < UPSCALE_LOSS
+    return bool(slight and lost > SHARPENED and incoherence[TOP].mean() < 0.7 * lost)
+
+
+def _is_source(excess: Doubles, incoherence: Doubles) -> bool:
+    """Of the file with far more bits. An encoder may keep the power of texture, not its shape."""
+    blocky = excess[LOW].mean() > MIN_EXCESS
+    grainy, blurred = excess[TOP].max() > SHARPENED, excess.min() < -SHARPENED and not blocky
+    return bool(incoherence[MIDDLE].mean() > COARSE and not grainy and not blurred)
 
 
 def _is_detail(

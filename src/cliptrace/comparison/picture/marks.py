@@ -30,7 +30,7 @@ SURE_S, HASTE = 0.6, 1.3
 SAMPLES = 32
 JOIN_S = 1.0
 COLOUR_ERROR = 9.0
-"""Levels of chroma, which a block's mean must be off by at least."""
+"""Levels of chroma, which a block's mean must be off by at least. Twice that if resampled."""
 TONE_ERROR = 5.0
 """Grey levels by which the whole picture must be brighter or darker."""
 GREY = 1.2
@@ -52,7 +52,7 @@ class _Patch:
         ours, theirs = self.box, other.box
         across = min(ours.right, theirs.right) - max(ours.left, theirs.left)
         down = min(ours.bottom, theirs.bottom) - max(ours.top, theirs.top)
-        return self.span.overlap(other.span) > -JOIN_S and across >= -2 and down >= -1
+        return self.span.overlap(other.span) > -JOIN_S and across >= -3 and down >= -1
 
     def absorb(self, other: _Patch) -> None:
         low, high = (
@@ -179,7 +179,10 @@ class Inspector:
         return thumbnails, changed
 
     def _colour_scores(self, in_a: Ints, in_b: Ints, times: Array) -> Floats:
-        errors, sums = _colour_errors(self._a.colours.take(in_a), self._b.colours.take(in_b))
+        colours = self._a.colours.take(in_a), self._b.colours.take(in_b)
+        for planes in colours:
+            self._softened(planes.reshape(1, -1, COLUMNS))
+        errors, sums = _colour_errors(*colours)
         ours, theirs, apart = np.sqrt(sums)
         lost, gained = (theirs < GREY) & (ours > 3 * GREY), (ours < GREY) & (theirs > 3 * GREY)
         usual = _usual(errors)
@@ -190,7 +193,9 @@ class Inspector:
         errors[
             other | (np.minimum(ours, theirs) < GREY) & (np.maximum(ours, theirs) > 1.5 * GREY)
         ] = 0
-        return np.asarray(errors / (COLOUR_ERROR**2 + NOISE_FACTOR * usual), np.float32)
+        return np.asarray(
+            errors / ((COLOUR_ERROR * (1 + self._soft)) ** 2 + NOISE_FACTOR * usual), np.float32
+        )
 
     def _note(self, note: str, frames: Bools, times: Array) -> None:
         for first, last in stretches(frames) if frames.any() else ():

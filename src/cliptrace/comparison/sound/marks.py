@@ -77,6 +77,7 @@ def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
         )
         other = 1 - both**2 / (total_a * total_b) > UNEXPLAINED
         other &= np.maximum(total_a, total_b) > 4 * floor
+        missing |= other & (level < 0.5) & (total_a > 4 * floor)
         uneven = np.abs(20 * np.log10(np.maximum(level, 1e-3))) > LEVEL_DB
         rest = ~(added | missing | other)
         if (loud := sums[0].sum()) > 10 * floor * len(a):
@@ -153,10 +154,12 @@ def _explain(
     power = np.full(BINS, 1e-9, np.float32)
     for frame in range(count):
         x, y = theirs[frame, 1:], ours[frame, 1:]
-        xx = yy = np.float32(0)
+        xx = yy = xy = np.float32(0)
         for n in range(2 * BINS):
-            xx, yy = xx + x[n] * x[n], yy + y[n] * y[n]
-        weight = np.float32(1 / (gain * xx + yy + 10 * floor))  # no loud moment decides alone
+            xx, yy, xy = xx + x[n] * x[n], yy + y[n] * y[n], xy + x[n] * y[n]
+        # No loud moment decides alone, and an altered one counts for little.
+        alike = xy * xy / ((xx + floor) * (yy + floor))
+        weight = np.float32((0.01 + alike * alike) / (gain * xx + yy + 10 * floor))
         for n in range(BINS):
             p, q, r, s = x[2 * n], x[2 * n + 1], y[2 * n], y[2 * n + 1]
             real[n] += weight * (p * r + q * s)

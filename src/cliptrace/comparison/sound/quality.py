@@ -22,8 +22,8 @@ FLOOR = 10 ** (-88 / 10) * FULL_SCALE**2
 """A band with less power is not heard."""
 RANGE = 10 ** (-60 / 10)
 """Nor is one that is this far under the whole moment."""
-HOLE = 0.1
-"""A band is lost if this share of its power is left."""
+HOLE = 0.03
+"""A band is lost if this share of its power is left. A codec's noise raises it by less."""
 MIN_HOLES = 0.02
 """Of the bands that are heard in either file."""
 NARROW_HZ = 7000
