@@ -33,6 +33,8 @@ class AlignmentTrack[State]:
     """How many alignments with this fingerprint the window's votes put before this one."""
     alternatives: list[float] = field(default_factory=list)
     """Shifts in the reference that fit about as well."""
+    pooled: float = 0.0
+    """For a piece between holes, the evidence of all the pieces together."""
 
     @property
     def query_span(self) -> Span:
@@ -61,9 +63,9 @@ class AlignmentTrack[State]:
         first = min(len(self.cells) - 1, int(self.cells[:, QUERY_START].searchsorted(from_s)))
         self.earlier, self.cells = history, self.cells[first:]
 
-    def part(self, cells: Doubles) -> AlignmentTrack[State]:
+    def part(self, cells: Doubles, pooled: float = 0.0) -> AlignmentTrack[State]:
         return AlignmentTrack(
-            self.reference, self.fingerprint_id, cells, self.state, rank=self.rank
+            self.reference, self.fingerprint_id, cells, self.state, rank=self.rank, pooled=pooled
         )
 
 
@@ -208,7 +210,7 @@ class Tracker[State]:
     def _stretches(self, track: AlignmentTrack[State]) -> Iterator[AlignmentTrack[State]]:
         cells = np.concatenate([*track.earlier, track.cells])
         support = _support(cells)
-        for first, last in self._unbroken(cells, support):
+        for first, last, pooled in self._unbroken(cells, support):
             start = first + straggle(support[first:last])
             stop = last - straggle(support[first:last][::-1].copy())
             if self.rules.score(cells[start:stop]) >= self.rules.least:
@@ -221,18 +223,19 @@ class Tracker[State]:
             if _is_sliver(cells[stop:]):
                 stop = len(cells)
             if self.rules.score(cells[start:stop]) >= self.rules.least:
-                yield track.part(cells[start:stop].copy())
+                yield track.part(cells[start:stop].copy(), pooled)
 
-    def _unbroken(self, cells: Doubles, support: Floats) -> Iterator[tuple[int, int]]:
-        """The runs of evidence, each cut at its holes."""
+    def _unbroken(self, cells: Doubles, support: Floats) -> Iterator[tuple[int, int, float]]:
+        """The runs of evidence, each cut at its holes, and what its pieces have together."""
         for first, last, _ in runs(support, self.rules.drop, self.rules.least_support):
             cell_s = _cell_s(cells[first:last])
             blank = self.rules.blank(cells[first:last])
             found = holes(support[first:last], blank, cell_s, self.rules.holes)
             edges = [first, *(first + edge for hole in found for edge in hole), last]
+            pooled = self.rules.score(cells[first:last]) if len(edges) > 2 else 0.0
             for start, stop in zip(edges[::2], edges[1::2], strict=True):
                 for a, b, _ in runs(support[start:stop], self.rules.drop, self.rules.least_support):
-                    yield start + a, start + b
+                    yield start + a, start + b, pooled
 
     def _same_line(
         self, a: AlignmentTrack[State], b: AlignmentTrack[State], query_s: float
@@ -241,11 +244,13 @@ class Tracker[State]:
         return a.fingerprint_id == b.fingerprint_id and apart_s <= self.rules.tolerance_s
 
     def _merit(self, stretch: AlignmentTrack[State]) -> float:
-        return self.rules.score(stretch.cells) * (1 - TRACKING.tie_share * min(1, stretch.rank))
+        """A worse repeat of a loop must not win just because it is too faint to show holes."""
+        evidence = max(self.rules.score(stretch.cells), stretch.pooled)
+        return evidence * (1 - TRACKING.tie_share * min(1, stretch.rank))
 
     def _resolve(self, stretches: list[AlignmentTrack[State]]) -> list[AlignmentTrack[State]]:
         order, gap_s, share = count(), TRACKING.neighbour_s, TRACKING.alternative_share
-        heap = [(-self._merit(s), next(order), s.part(s.cells)) for s in stretches]
+        heap = [(-self._merit(s), next(order), s.part(s.cells, s.pooled)) for s in stretches]
         heapq.heapify(heap)
         chosen: list[AlignmentTrack[State]] = []
         spans = np.empty((0, 2))

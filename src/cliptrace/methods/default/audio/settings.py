@@ -272,8 +272,10 @@ class ScoringSettings(NamedTuple):
     """A clean copy has 0.83 per cell, one under a loud voice 0.3, and other sound -0.1."""
     pause_db: float = 18.0
     """A stretch this far under the louder parts of a copy is a pause..."""
+    pause_cells: int = 7
+    """...if it lasts this many cells, unlike the rest between two beats..."""
     mute_db: float = -100.0
-    """...unless it is under this, where 16-bit samples are all zero."""
+    """...and is not under this, where 16-bit samples are all zero."""
     tolerance_s: float = 0.1
     """Alignments closer than this are one."""
     least_support: float = 1.0
