@@ -55,7 +55,7 @@ class Holes(NamedTuple):
     bar: float
     """Cells under this level speak for a hole..."""
     blip: float
-    """...and it goes on past a chance likeness that has this much over the bar in all."""
+    """...and it goes on past a chance fit that has this much over the bar in all."""
     ceiling: float
     """A stretch with a higher mean still holds some of the copy."""
     clear: float

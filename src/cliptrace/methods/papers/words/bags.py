@@ -124,9 +124,9 @@ def _peak(pairs: Array, search: BagSearch) -> Array:
     _, first, last = strongest(cells[order], frames[order], weights, decay, 1)
     if not len(first):
         return pairs[:0]
-    pile = order[first[0] : last[0] + 1]
-    places = frames[pile] - frames[pile[0]]
-    profile = np.bincount(places, votes["similarity"][pile]).astype(np.float32)
+    members = order[first[0] : last[0] + 1]
+    places = frames[members] - frames[members[0]]
+    profile = np.bincount(places, votes["similarity"][members]).astype(np.float32)
     part = dense_part(profile, search.trim)
-    peak: Array = votes[pile[(places >= part.start) & (places < part.stop)]]
+    peak: Array = votes[members[(places >= part.start) & (places < part.stop)]]
     return peak
