@@ -55,6 +55,40 @@ def test_one_other_digit_keeps_the_coarser_file(tmp_path):
     assert found.only_b
 
 
+def test_one_digit_of_small_print_shows_in_a_large_picture(tmp_path):
+    def spot(words):
+        image = resized(film()[:1], 1280, 720, cv2.INTER_CUBIC)[0]
+        image[670:700, 890:1000] = 0
+        cv2.putText(image, words, (900, 690), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255, 255, 255))
+        return [image] * 20
+
+    a = write(tmp_path / "a.mkv", spot("APR 18.9"), crf=18, preset="veryfast")
+    assert differences(against(a, tmp_path, spot("APR 18.9"), crf=30, preset="veryfast")) == []
+    assert differences(against(a, tmp_path, spot("APR 16.9"), crf=27, preset="veryfast"))
+
+
+def test_a_coarser_file_stays_if_it_is_finer_in_places(tmp_path):
+    frames = film()
+    frames[50:70] = [cv2.GaussianBlur(frame, (0, 0), 0.8) for frame in frames[50:70]]
+    found = against(write(tmp_path / "a.mkv", frames, crf=16), tmp_path, film(), crf=28)
+    assert found.only_b == ("finer picture detail in places",)
+
+
+def test_a_beep_above_the_voice_band_is_found(song, tmp_path):
+    sound = music()
+    sound[2 * RATE : 3 * RATE] += np.sin(np.arange(RATE) * 2 * np.pi * 5000 / RATE) / 12
+    (change,) = differences(against(song, tmp_path, sound=sound, suffix=".mp3"))
+    assert (change.note, change.b_span) == ("a high sound on top", pytest.approx((2, 3), abs=0.05))
+
+
+def test_a_dropout_keeps_the_coarser_file(tmp_path):
+    sound = music()
+    sound[2 * RATE : 2 * RATE + RATE // 20] = 0
+    a = write(tmp_path / "a.flac", sound=sound)
+    found = against(a, tmp_path, sound=music(), suffix=".mp3", bit_rate=48000)
+    assert found.only_b == ("sound where the other drops out",)
+
+
 def test_a_mosaic_is_told_from_a_caption(mute, tmp_path):
     frames = film()
     tiles = resized(frames[25:75, 48:96, 96:160], 4, 3)
@@ -63,6 +97,14 @@ def test_a_mosaic_is_told_from_a_caption(mute, tmp_path):
     assert change.note.startswith("mosaic")
     assert change.b_span == pytest.approx((1, 3), abs=0.05)
     assert change.regions == (pytest.approx((0.375, 0.333, 0.625, 0.667), abs=0.06),)
+
+
+def tinted(frames):
+    for frame in frames:
+        luma, red, blue = cv2.split(cv2.cvtColor(frame, cv2.COLOR_RGB2YCrCb))
+        paler = (channel // 2 + 64 for channel in (red, blue))
+        frame[:] = cv2.cvtColor(cv2.merge([luma, *paler]), cv2.COLOR_YCrCb2RGB)
+    return frames
 
 
 def matted(frames):
@@ -82,6 +124,7 @@ def matted(frames):
         ),
         (lambda f: f[:, :, ::-1], "mirrored", "its own orientation"),
         (lambda f: [cv2.cvtColor(i, cv2.COLOR_RGB2GRAY) for i in f], "colour lost", "colour"),
+        (tinted, "other colours", "its own grading"),
         (lambda f: f // 4 * 3 + 50, "other brightness", "its own grading"),
         (lambda f: f[::3].repeat(3, axis=0), "lower frame rate: 8 for 25", "25 frames per second"),
     ],

@@ -20,7 +20,7 @@ SURVIVORS = 4
 """The offsets that are carried from one chunk into the next."""
 NOISE = 0.25
 """A log ratio of distances that coding alone can cause. It counts only with `NOISE_WEIGHT`."""
-NOISE_WEIGHT = 0.1
+NOISE_WEIGHT = 0.25
 MAX_STEP_COST = 3.0
 GUIDE_BONUS = 3.0
 """Per second, for following the other medium. It decides where this one is still or silent."""

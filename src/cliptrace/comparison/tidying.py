@@ -17,13 +17,14 @@ REPEAT_EDITS = 1.5
 """Showing a stretch twice is rarer than other edits."""
 FIRST_STEPS, MAX_STEPS = 16, 256
 """An offset is tried on few steps at first, since most fail at once."""
+POLISH_STEPS = 50
 TOLERANCE = 1.3
 """Times the path finder's `NOISE`."""
 
 
 def tidy(pair: Pair, runs: Sequence[Run], guide: Sequence[Piece]) -> list[Run]:
     """A run that starts or ends with a piece of the guide, on its offset, is left as it is."""
-    runs = list(runs)
+    runs = [_polished(pair, run) for run in runs] if len(runs) > 1 else list(runs)
     spans = [piece_of(pair, run).a for run in runs]
     edits = _edits(pair, runs, spans)
     for place in sorted(range(len(runs)), key=lambda n: spans[n].seconds):
@@ -40,6 +41,15 @@ def tidy(pair: Pair, runs: Sequence[Run], guide: Sequence[Piece]) -> list[Run]:
         joins = merged and _continues(pair, merged[-1], run)
         merged.append(merged.pop()._replace(last=run.last) if joins else run)
     return merged
+
+
+def _polished(pair: Pair, run: Run) -> Run:
+    """A probe among repeated frames may have proposed an offset that is one step off."""
+    offsets = [run.offset + way * 2 * pair.resolution_s for way in (0, -1, 1)]
+    first = max(run.first, (run.first + run.last - POLISH_STEPS) // 2)
+    logs = np.log(pair.distances(offsets, first, min(run.last, first + POLISH_STEPS))[-1])
+    best = int(logs.mean(axis=1).argmin())
+    return run._replace(offset=offsets[best]) if np.mean(logs[0] - logs[best]) > NOISE / 2 else run
 
 
 def _is_guided(pair: Pair, piece: Piece, guide: Sequence[Piece]) -> bool:
@@ -76,8 +86,10 @@ def _alternatives(
     offsets = [other.offset for other in (*runs[before][-1:], *runs[after][:1])]
     offsets += [span.end - start for span in spans[before]] or [-start]
     offsets += [span.start - end for span in spans[after]] or [pair.reference_s - end]
+    middle = sum(spans[place]) / 2
     for one, other in pairwise(sorted([*spans[:place], *spans[place + 1 :]])):
-        if abs(other.start - one.end - (end - start)) < 7 * pair.resolution_s:
+        same_length = abs(other.start - one.end - (end - start)) < 7 * pair.resolution_s
+        if same_length or one.start < middle < other.end:
             offsets += [one.end - start, other.start - end]
     tried = [run.offset]
     for offset in offsets:

@@ -11,6 +11,7 @@ from cliptrace.comparison.picture import detail, geometry, timing
 from cliptrace.comparison.picture.frames import HEIGHT, MAX_HOLD_S, WIDTH, Still
 from cliptrace.comparison.picture.marks import Inspector
 from cliptrace.comparison.picture.pair import distance
+from cliptrace.comparison.picture.patches import Patch
 from cliptrace.comparison.picture.survey import survey
 from cliptrace.comparison.results import Region
 from cliptrace.comparison.sketch import Sketch
@@ -20,6 +21,10 @@ from cliptrace.media.closeup import pictures_at
 MIN_STILLS, FETCHED_STILLS = 3, 5
 MIN_CELL_PIXELS = 2.0
 """With fewer pixels across a cell, a thumbnail shows how its picture was scaled."""
+LARGE_PIXELS = 600
+"""From this width on, a thumbnail hides print that can be read."""
+MIN_SUSPECTS, SUSPECT_S = 3, 120.0
+"""So many suspects are read again in full, and one more for each so many seconds."""
 MORE_BITS = 1.6
 
 
@@ -68,9 +73,12 @@ class PictureComparison:
             return findings
         small = any(min(f.size[0] / WIDTH, f.size[1] / HEIGHT) < MIN_CELL_PIXELS for f in (a, b))
         soft = self._placement is not None or (small and a.size != b.size)
-        inspector = Inspector(self._a, self._b, loose=self._pair.loose, soft=soft)
+        large = not (soft or self._pair.loose) and min(max(a.size), max(b.size)) >= LARGE_PIXELS
+        inspector = Inspector(self._a, self._b, loose=self._pair.loose, soft=soft, large=large)
         couples = sorted(map(self._couples, self._runs), key=lambda two: two[1][0])
         inspector.inspect(couples)
+        in_a, in_b = np.concatenate(couples, axis=1)
+        inspector.patches.extend(self._confirmed(inspector.suspects, in_a, in_b))
         geometry.describe(self._placement, a, b, findings)
         inspector.report(findings, self._placement)
         if self.speed != 1:
@@ -78,10 +86,22 @@ class PictureComparison:
             findings.assets.both("its own speed")
         if self._pair.loose:
             timing.judge_rates(self._pair, couples, findings)
-        in_a, in_b = np.concatenate(couples, axis=1)
         spectra = detail.measure(self._stills(in_a, in_b, inspector))
         detail.judge(spectra, self._lavish(), findings.assets)
+        inspector.report_sharper(findings.assets)
         return findings
+
+    def _confirmed(self, suspects: list[Patch], in_a: Ints, in_b: Ints) -> Iterator[Patch]:
+        """The likeliest suspects are read again, one at a time, and judged by their pixels."""
+        count = MIN_SUSPECTS + int(self._b.seconds / SUSPECT_S)
+        for patch in sorted(suspects, key=lambda patch: -patch.sums[2])[:count]:
+            place = min(len(in_b) - 1, int(np.searchsorted(in_b, self._b.at(np.mean(patch.span)))))
+            fetched = (
+                self._fetch(side, n[place : place + 1]) for side, n in enumerate((in_a, in_b))
+            )
+            images = [still.luma() for stills in fetched for still in stills.values()]
+            if len(images) == 2 and patch.shows_in(*images):
+                yield patch
 
     def _lavish(self) -> int | None:
         codings = [sketch.picture_coding for sketch in self._sketches]

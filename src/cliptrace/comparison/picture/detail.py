@@ -54,7 +54,7 @@ class Spectra(NamedTuple):
 def measure(pairs: Iterable[tuple[Bytes, Bytes, Sequence[Region]]]) -> Spectra | None:
     """Each pair shows the same, at any two sizes, except in its regions."""
     sums, errors, identical, sizes = np.zeros((3, BANDS)), np.zeros(2), True, None
-    for one, other, regions in pairs:
+    for number, (one, other, regions) in enumerate(pairs):
         sizes = one.size, other.size
         if np.array_equal(one, other):
             continue
@@ -64,7 +64,8 @@ def measure(pairs: Iterable[tuple[Bytes, Bytes, Sequence[Region]]]) -> Spectra |
         ours, theirs = (spectrum[:height, :width] for spectrum in spectra)
         for row, values in enumerate((ours * ours, theirs * theirs, ours * theirs)):
             sums[row] += _by_band(values)
-        errors += _errors(ours, theirs)
+        if not number % 3 or not errors.any():  # it is dear, and varies little
+            errors += _errors(ours, theirs)
     if sizes is None:
         return None
     return Spectra(sums[0], sums[1], sums[2], errors[0], errors[1], identical, sizes)
@@ -83,8 +84,8 @@ def judge(spectra: Spectra | None, lavish: int | None, assets: Assets) -> None:
     sizes = spectra.sizes[::-1] if side else spectra.sizes
     growth = np.log(sizes[0] / sizes[1])
     excess = -excess if side else excess
-    if growth < -SAME_SIZE and _is_only_crisper(excess, incoherence):
-        assets[1 - side].append(FINER)
+    if abs(growth) > SAME_SIZE and _is_scaled_down(np.sign(growth) * excess, incoherence):
+        assets[side if growth > 0 else 1 - side].append(FINER)
     elif _is_detail(excess, incoherence, growth, spectra, lavish == 1 - side):
         assets[side].append(FINER)
         # An upscale is weaker at the top of the smaller picture's range. A true one is not.
@@ -100,10 +101,9 @@ def judge(spectra: Spectra | None, lavish: int | None, assets: Assets) -> None:
         assets.both(UNDECIDED)
 
 
-def _is_only_crisper(excess: Doubles, incoherence: Doubles) -> bool:
-    """Whether the smaller picture owes its excess to a scaler, which weakened its top bands."""
-    lost = -excess[TOP].mean()
-    slight = excess[MIDDLE].mean() < UPSCALE_LOSS
+def _is_scaled_down(excess: Doubles, incoherence: Doubles) -> bool:
+    """By the larger picture's excess. A crisp scaler weakens only the top bands."""
+    lost, slight = excess[TOP].mean(), abs(excess[MIDDLE].mean()) < UPSCALE_LOSS
     return bool(slight and lost > SHARPENED and incoherence[TOP].mean() < 0.7 * lost)
 
 

@@ -1,15 +1,15 @@
 """Find what was altered in frames that both files have: a caption, a blur, the colours."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from cliptrace.comparison.findings import Findings, Mark
+from cliptrace.comparison.findings import Assets, Findings, Mark
 from cliptrace.comparison.path import stretches
 from cliptrace.comparison.picture.frames import BLOCK, COLUMNS, HEIGHT, ROWS, WIDTH, Frames
 from cliptrace.comparison.picture.geometry import Placement
+from cliptrace.comparison.picture.patches import JOIN_S, Patch, Tracker
 from cliptrace.comparison.results import Region
 from cliptrace.core.arrays import Array, Bools, Bytes, Floats, Ints
 from cliptrace.core.intervals import Union
@@ -25,61 +25,36 @@ MIN_NOISE, MAX_NOISE = 0.5, 12.0
 """Squared grey levels: what rounding causes, and the most that coding does to a usual block."""
 NOISE_FACTOR = 18.0
 """So many times the usual block's error is an alteration. Coding at CRF 33 reaches about 10."""
-SURE_S, HASTE = 0.6, 1.3
-"""A block must stay over the limit this long, divided by its excess to this power."""
 SAMPLES = 32
-JOIN_S = 1.0
+SUSPECT_FACTOR, SUSPECT_NOISE = 6.0, 0.1
+"""The same two for a block that is worth a look at its pixels."""
+SHARPER = 1.07
+"""A frame with so many times the other's texture is finer, whatever the rest of the file is."""
 COLOUR_ERROR = 9.0
-"""Levels of chroma, which a block's mean must be off by at least. Twice that if resampled."""
+"""Levels of chroma, which a block's mean must be off by at least; twice that if resampled."""
 TONE_ERROR = 5.0
 """Grey levels by which the whole picture must be brighter or darker."""
+TINT = 0.17
+"""Of the saturation. Converting between the usual colour matrices shifts less."""
 GREY = 1.2
 """Levels of chroma, under which a picture has no colour."""
 MIN_GLOBAL_S = 0.5
 
 
-@dataclass(slots=True)
-class _Patch:
-    """Blocks that differ, next to each other in time and place."""
-
-    span: Span
-    box: Region
-    """In blocks."""
-    sums: Floats
-    """Of the variances in A and in B, and of the error."""
-
-    def touches(self, other: _Patch) -> bool:
-        ours, theirs = self.box, other.box
-        across = min(ours.right, theirs.right) - max(ours.left, theirs.left)
-        down = min(ours.bottom, theirs.bottom) - max(ours.top, theirs.top)
-        return self.span.overlap(other.span) > -JOIN_S and across >= -3 and down >= -1
-
-    def absorb(self, other: _Patch) -> None:
-        low, high = (
-            map(min, self.box[:2], other.box[:2], strict=True),
-            map(max, self.box[2:], other.box[2:], strict=True),
-        )
-        self.span, self.box = self.span.cover(other.span), Region(*low, *high)
-        self.sums = self.sums + other.sums
+class Inspector:
+    def __init__(self, a: Frames, b: Frames, *, loose: bool, soft: bool, large: bool) -> None:
+        self._a, self._b, self._loose, self._soft = a, b, loose, soft
+        self._sure, self._unsure = Tracker(), Tracker() if large else None
+        self.patches = self._sure.patches
+        self._whole: dict[str, Union] = {}
+        self._sharper = Union(), Union()
+        self._noise, self._texture = 0.0, 0.0
 
     @property
-    def note(self) -> str:
-        in_a, in_b, error = self.sums
-        if in_b > 1.2 * in_a:
-            return "caption or logo added"
-        if in_a > 1.2 * in_b:
-            return "mosaic, blur or something gone"
-        return "other text or detail" if error > 0.02 * (in_a + in_b) else "other colour"
-
-
-class Inspector:
-    def __init__(self, a: Frames, b: Frames, *, loose: bool, soft: bool) -> None:
-        self._a, self._b, self._loose, self._soft = a, b, loose, soft
-        self._patches: list[_Patch] = []
-        self._whole: dict[str, Union] = {}
-        self._evidence = np.zeros((ROWS, COLUMNS), np.float32)
-        self._ages = np.zeros((ROWS, COLUMNS), np.int64)
-        self._noise = 0.0
+    def suspects(self) -> list[Patch]:
+        """What a thumbnail leaves open in a large picture, such as one digit of small print."""
+        patches = self._unsure.patches if self._unsure else []
+        return [patch for patch in patches if not any(map(patch.touches, self.patches))]
 
     def inspect(self, couples: Sequence[tuple[Ints, Ints]]) -> None:
         """Each couple holds the frames of one piece in A and in B. They are in the order of B."""
@@ -89,28 +64,36 @@ class Inspector:
         ours = self._match_tones(
             self._softened(ours), self._a.signatures.pick(in_a), self._b.signatures.pick(in_b)
         )[0]
-        self._noise = float(np.median(_relative(_measure(ours, self._softened(theirs)))[1]))
+        measures = _measure(ours, self._softened(theirs))
+        self._noise = min(MAX_NOISE, float(np.median(_relative(measures)[1])))
+        self._texture = float(np.median(_texture(measures)))
         for couple in couples:
             self._inspect(*couple)
 
     def _inspect(self, in_a: Ints, in_b: Ints) -> None:
-        self._evidence[:], self._ages[:] = 0, 0
         ends = np.append(self._b.edges[in_b], self._b.edges[in_b[-1] + 1])
         for first in range(0, len(in_a), CHUNK):
-            part = slice(first, first + CHUNK)
-            scores, measures = self._scores(in_a[part], in_b[part], ends[first : first + CHUNK + 1])
-            step = len(in_b) / (ends[-1] - ends[0])
-            ages = _persist(scores, max(2.0, SURE_S * step), self._evidence, self._ages)
-            if ages.any():
-                self._collect(ages, measures, ends, first)
+            part, times = slice(first, first + CHUNK), ends[first : first + CHUNK + 1]
+            measures = self._measures(in_a[part], in_b[part], times)
+            relative, noise = _relative(measures)
+            noise = np.clip(noise, self._noise, MAX_NOISE)[:, None, None]
+            colours = self._colour_scores(in_a[part], in_b[part], times)
+            scores = np.maximum(relative / (NOISE_FACTOR * (noise + MIN_NOISE)), colours)
+            self._sure.add(scores, measures, ends, first)
+            if self._unsure:
+                scores = np.minimum(relative / (SUSPECT_FACTOR * (noise + SUSPECT_NOISE)), 1)
+                self._unsure.add(scores, measures, ends, first)
+            texture = _texture(measures)
+            for union, way in zip(self._sharper, (1, -1), strict=True):
+                sharper = way * texture > np.log(SHARPER) + max(0, way * self._texture)
+                union.update((times[low], times[high]) for low, high in stretches(sharper))
 
     def report(self, findings: Findings, placement: Placement | None) -> None:
-        for patch in self._patches:
-            region = Region(*np.divide(patch.box, [COLUMNS, ROWS] * 2).tolist())
-            region = placement.in_b(region) if placement else region
+        for patch in self.patches:
+            region = placement.in_b(patch.region) if placement else patch.region
             findings.marks.append(Mark(patch.span, patch.note, region))
-        if self._patches:
-            seconds = Union(patch.span for patch in self._patches).seconds
+        if self.patches:
+            seconds = Union(patch.span for patch in self.patches).seconds
             findings.assets.both(f"its own version of a part of the picture, for {seconds:.1f} s")
         for note, union in self._whole.items():
             if spans := [span for span in _joined(union, findings) if span.seconds >= MIN_GLOBAL_S]:
@@ -122,15 +105,18 @@ class Inspector:
                 else:
                     findings.assets.both("its own grading")
 
+    def report_sharper(self, assets: Assets) -> None:
+        """Stills may miss the few seconds in which the coarser file is the better one."""
+        for side, union in enumerate(self._sharper):
+            if not assets[side] and any(span.seconds >= MIN_GLOBAL_S for span in union):
+                assets[side].append("finer picture detail in places")
+
     def regions_at(self, time_s: float) -> list[Region]:
         """What differs at a time of B, in shares of the common picture."""
-        boxes = (
-            p.box for p in self._patches if p.span.start - JOIN_S < time_s < p.span.end + JOIN_S
-        )
-        return [Region(*np.divide(box, [COLUMNS, ROWS] * 2).tolist()) for box in boxes]
+        near = Span(time_s - JOIN_S, time_s + JOIN_S)
+        return [patch.region for patch in self.patches if patch.span.overlap(near) > 0]
 
-    def _scores(self, in_a: Ints, in_b: Ints, times: Array) -> tuple[Floats, Floats]:
-        """Each block's error as a multiple of its limit, and what that was computed from."""
+    def _measures(self, in_a: Ints, in_b: Ints, times: Array) -> Floats:
         ours = self._softened(self._a.thumbnails.take(in_a))
         theirs = self._softened(self._b.thumbnails.take(in_b))
         leeway = 0.0
@@ -143,10 +129,7 @@ class Inspector:
         self._note("other brightness or contrast", graded, times)
         measures = _measure(ours, theirs)
         measures[2] -= leeway
-        relative, noise = _relative(measures)
-        limits = NOISE_FACTOR * (np.clip(noise, min(self._noise, MAX_NOISE), MAX_NOISE) + MIN_NOISE)
-        relative /= limits[:, None, None]
-        return np.maximum(relative, self._colour_scores(in_a, in_b, times)), measures
+        return measures
 
     def _softened(self, images: Bytes) -> Bytes:
         for image in images if self._soft else ():
@@ -183,10 +166,13 @@ class Inspector:
         for planes in colours:
             self._softened(planes.reshape(1, -1, COLUMNS))
         errors, sums = _colour_errors(*colours)
-        ours, theirs, apart = np.sqrt(sums)
+        ours, theirs, apart = np.sqrt(sums[:3])
+        # The part of the difference that a turn of the hue and a change of saturation explain.
+        shift = np.hypot((sums[1] - sums[0] - sums[2]) / 2, sums[3]) / np.maximum(ours, GREY)
         lost, gained = (theirs < GREY) & (ours > 3 * GREY), (ours < GREY) & (theirs > 3 * GREY)
         usual = _usual(errors)
         other = (apart > 3 + 0.25 * np.maximum(ours, theirs)) & (usual[:, 0, 0] > apart**2 / 4)
+        other |= (shift > 1.5 + TINT * ours) & (shift > 0.75 * apart)
         self._note("colour lost", lost, times)
         self._note("colour gained", gained, times)
         self._note("other colours", other & (np.minimum(ours, theirs) >= GREY), times)
@@ -201,23 +187,6 @@ class Inspector:
         for first, last in stretches(frames) if frames.any() else ():
             self._whole.setdefault(note, Union()).add((float(times[first]), float(times[last])))
 
-    def _collect(self, ages: Ints, measures: Floats, ends: Array, first: int) -> None:
-        for step in np.flatnonzero(ages.any(axis=(1, 2))).tolist():
-            count, labels, boxes, _ = cv2.connectedComponentsWithStats(
-                (ages[step] > 0).astype(np.uint8)
-            )
-            for label in range(1, count):
-                left, top, width, height = boxes[label, :4].tolist()
-                blocks = labels == label
-                since = first + step + 1 - int(ages[step][blocks].max())
-                span = Span(float(ends[since]), float(ends[first + step + 1]))
-                box = Region(left, top, left + width, top + height)
-                patch = _Patch(span, box, measures[:, step, blocks].sum(axis=1))
-                for place in reversed(range(max(0, len(self._patches) - 32), len(self._patches))):
-                    if self._patches[place].touches(patch):
-                        patch.absorb(self._patches.pop(place))
-                self._patches.append(patch)
-
 
 def _joined(union: Union, findings: Findings) -> Iterator[Span]:
     """Its spans, joined across short gaps and black frames, which show no change of tone."""
@@ -226,6 +195,12 @@ def _joined(union: Union, findings: Findings) -> Iterator[Span]:
         if gap.seconds - findings.blank[1].overlap(gap) < min(3 * JOIN_S, union.seconds / 4):
             whole.add(gap)
     return iter(whole)
+
+
+def _texture(measures: Floats) -> Floats:
+    """For each frame, the log ratio of A's texture to B's."""
+    ours, theirs = measures[:2].mean(axis=(2, 3)) + TEXTURE
+    return np.asarray(np.log(ours / theirs), np.float32)
 
 
 def _usual(values: Floats) -> Floats:
@@ -293,9 +268,11 @@ def _relative(measures: Floats) -> tuple[Floats, Floats]:
 
 @kernel
 def _colour_errors(ours: Bytes, theirs: Bytes) -> tuple[Floats, Floats]:
-    """Each block's squared error; and each frame's mean square in ours, in theirs and between."""
+    """Each block's squared error; and each frame's mean square in ours, in theirs and between,
+    and the mean cross product of their colours.
+    """
     count = ROWS * COLUMNS
-    errors, sums = np.zeros((len(ours), count), np.float32), np.zeros((3, len(ours)), np.float32)
+    errors, sums = np.zeros((len(ours), count), np.float32), np.zeros((4, len(ours)), np.float32)
     for frame in range(len(ours)):
         pp = qq = apart = np.float32(0)
         for plane in range(2):
@@ -309,22 +286,13 @@ def _colour_errors(ours: Bytes, theirs: Bytes) -> tuple[Floats, Floats]:
                 out[n] += (p - q) * (p - q)
                 pp, qq, apart = pp + p * p, qq + q * q, apart + (p - q) * (p - q)
         sums[0, frame], sums[1, frame], sums[2, frame] = pp / count, qq / count, apart / count
+        one, other, turn = ours[frame].reshape(-1), theirs[frame].reshape(-1), np.float32(0)
+        for n in range(count):
+            u, v = (
+                np.float32(one[n]) - np.float32(128),
+                np.float32(one[count + n]) - np.float32(128),
+            )
+            turn += u * (np.float32(other[count + n]) - np.float32(128))
+            turn -= v * (np.float32(other[n]) - np.float32(128))
+        sums[3, frame] = turn / count
     return errors.reshape(len(ours), ROWS, COLUMNS), sums
-
-
-@kernel
-def _persist(scores: Floats, needed: float, evidence: Floats, ages: Ints) -> Ints:
-    """For how many frames each block has been over its limit, once that is long enough to count."""
-    out = np.zeros(scores.shape, np.int64)
-    for frame in range(len(scores)):
-        for row in range(ROWS):
-            for column in range(COLUMNS):
-                score = scores[frame, row, column]
-                if score < 1:
-                    evidence[row, column], ages[row, column] = 0, 0
-                    continue
-                ages[row, column] += 1
-                evidence[row, column] += score**HASTE
-                if evidence[row, column] >= needed:
-                    out[frame, row, column] = ages[row, column]
-    return out

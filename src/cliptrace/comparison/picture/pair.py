@@ -22,7 +22,7 @@ PROBE_S = 0.4
 PROBE_FRAMES = 3
 NEAR_S = 45.0
 """Around the current offset, a better one is always sought: in a calm scene, a wrong one fits."""
-SUSPECT, BETTER = 1.25, 0.95
+SUSPECT, BETTER = 1.25, 0.97
 """A match is doubted at so many times the usual error, and rivalled at so many times its own."""
 SEARCH_FRAMES = 4096
 LOST_PROBES = 4
@@ -64,6 +64,8 @@ class PicturePair:
         """How far from its time a frame's partner may be."""
         self.resolution_s = reference.frame_s / 2
         self._limit = min(ALTERED, 1.5 + 2.5 * noise.distance)
+        # Tracks of different lengths are cut somewhere, however well they seem to match.
+        self._suspect = SUSPECT if abs(speed * query.seconds - reference.seconds) < 0.1 else 1.0
         self._usual_error = noise.error + ERROR_FLOOR
 
     def times(self, first: int, last: int) -> Doubles:
@@ -113,7 +115,7 @@ class PicturePair:
             doubted, within = np.zeros_like(lost), (0, len(reference))
         else:
             usual = min(self._usual_error, np.sort(least[1])[count // 5])
-            doubted = ~lost & (least[1][steps].min(axis=1) > SUSPECT * usual)
+            doubted = ~lost & (least[1][steps].min(axis=1) > usual * self._suspect)
             ends = self.speed * query.edges[[first, first + count]] + near
             low, high = reference.at(ends + np.array([-NEAR_S, NEAR_S])).tolist()
             within = low, high + 1

@@ -15,7 +15,8 @@ from cliptrace.core.match import Span
 
 AROUND = 12
 """Frames on either side of each one that the survey paired."""
-MIN_HOLDS = 6
+MIN_HOLDS = 4
+"""Fewer are a stall, and no frame rate."""
 FAR_FEWER = 0.75
 """The rate of new frames is a rough figure, and is believed only if the other's is so much more."""
 BETTER_SPEED = 0.1
@@ -124,10 +125,11 @@ def _holds(a: Frames, b: Frames, found: Survey) -> list[int]:
     if not (a.held.any() or b.held.any()):
         return [0, 0]
     around = np.arange(-AROUND, AROUND + 1)
-    in_a = np.clip(found.a[:, None, None] + np.c_[-2:3] + around, 1, len(a) - 1)
+    in_a = np.clip(found.a[:, None, None] + np.c_[-AROUND : AROUND + 1] + around, 1, len(a) - 1)
     in_b = np.clip(found.b[:, None] + around, 1, len(b) - 1)
     # A repeated frame has several partners, of which the one whose motion fits is taken.
     fits = np.abs(a.motion[in_a] - b.motion[in_b][:, None]).sum(axis=2)
+    fits *= 1 + 0.01 * np.abs(around)
     in_a = in_a[np.arange(len(in_a)), fits.argmin(axis=1)]
     clear = max(MOTION, found.noise.error**0.5)
     counts = []
@@ -136,7 +138,8 @@ def _holds(a: Frames, b: Frames, found: Survey) -> list[int]:
         before, during = theirs[:, :-1], theirs[:, 1:]
         repeats = ours.held[own[:, 1:]] & (np.maximum(before, during) > clear)
         alone = repeats & (during > np.maximum(before / 2, ours.motion[own[:, 1:]] / HELD_SHARE))
-        counts.append(len(np.unique(own[:, 1:][alone])) if alone.sum() > repeats.sum() / 3 else 0)
+        starts = own[:, 1:][alone & ~ours.held[own[:, :-1]]]
+        counts.append(len(np.unique(starts)) if alone.sum() > repeats.sum() / 3 else 0)
     return counts
 
 

@@ -8,6 +8,7 @@ from scipy.fft import rfft
 
 from cliptrace.comparison.findings import Findings
 from cliptrace.comparison.path import Run, piece_of
+from cliptrace.comparison.sound.lone import mark_lone_sounds
 from cliptrace.comparison.sound.pair import SoundPair
 from cliptrace.comparison.sound.samples import FULL_SCALE
 from cliptrace.core.arrays import Array, Doubles
@@ -67,6 +68,8 @@ def judge(
         if ours.rate > max(pair.a.rate, theirs.rate) and spectra.top_hz[side] > 0.42 * pair.a.rate:
             findings.assets[side].append(f"sound sampled at {ours.rate / 1000:g} kHz")
     winners = [s for s in (0, 1) if spectra.lost[s] > max(MIN_HOLES, spectra.lost[1 - s] / 3)]
+    for side in {0, 1} - set(winners):
+        mark_lone_sounds(pair, runs, side, findings)
     for side in winners:
         top_hz, other_hz = spectra.top_hz[side], spectra.top_hz[1 - side]
         if spectra.steady[side]:

@@ -37,6 +37,8 @@ class Samples:
         self.rate, self.factor = rate, max(1, round(rate / NARROW_HZ))
         self.narrow_rate = rate / self.factor
         self.full, self.narrow = Spool(stack, np.int16), Spool(stack, np.float32)
+        self.treble = Spool(stack, np.float32)
+        """For each step, the power of the full band's differences from sample to sample."""
         self._stack = stack
         half = TAPS * self.factor // 2
         places = np.arange(-half, half + 1)
@@ -90,8 +92,9 @@ class Samples:
     def _flush(self) -> None:
         signal = np.concatenate(self._waiting)
         steps = max(0, len(signal) - len(self._taps)) // (STEP * self.factor)
-        narrow, powers = _narrow(signal, self._taps, self.factor, steps)
+        narrow, (powers, treble) = _narrow(signal, self._taps, self.factor, steps)
         self.narrow.append(narrow)
+        self.treble.append(treble)
         self._energy += float(narrow @ narrow)
         self._loud.frombytes((powers > SILENCE).tobytes())
         self._waiting = [signal[steps * STEP * self.factor :]]
@@ -114,8 +117,8 @@ def _quantise(block: Floats) -> Array:
 
 @kernel
 def _narrow(signal: Floats, taps: Floats, factor: int, steps: int) -> tuple[Floats, Floats]:
-    """The narrow band, and the full band's power in each step."""
-    narrow, powers = np.zeros(steps * STEP, np.float32), np.empty(steps, np.float32)
+    """The narrow band, and the full band's power and treble in each step."""
+    narrow, powers = np.zeros(steps * STEP, np.float32), np.empty((2, steps), np.float32)
     phase = np.empty(STEP * 16 + len(taps), np.float32)
     for first in range(0, len(narrow), STEP * 16):
         out = narrow[first : first + STEP * 16]
@@ -129,7 +132,10 @@ def _narrow(signal: Floats, taps: Floats, factor: int, steps: int) -> tuple[Floa
                     out[n] += tap * shifted[n]
     for step in range(steps):
         part, total = signal[len(taps) // 2 + step * STEP * factor :], np.float32(0)
+        ahead, treble = part[1:], np.float32(0)
         for n in range(STEP * factor):
             total += part[n] * part[n]
-        powers[step] = total * FULL_SCALE**2 / (STEP * factor)
+            treble += (ahead[n] - part[n]) * (ahead[n] - part[n])
+        powers[0, step] = total * FULL_SCALE**2 / (STEP * factor)
+        powers[1, step] = treble * FULL_SCALE**2 / (STEP * factor)
     return narrow, powers
