@@ -15,7 +15,7 @@ import os
 import random
 import time
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
@@ -30,6 +30,7 @@ FPS, RATE, WIDTH, HEIGHT = 25, 44100, 480, 270
 SAMPLES = RATE // FPS
 TOLERANCE_S = {"video": 1 / FPS + 0.001, "audio": 0.020}
 EDITS = 5
+TIMED = 12
 VISIBLE, AUDIBLE = 1.0, 10 ** (-55 / 20)
 """Mean grey levels, and amplitude, by which the two sides of a cut must differ to show it."""
 
@@ -163,10 +164,7 @@ def decoding_s(*paths):
 
 def score(folder, totals, complain):
     a, b, plain = (str(folder / f"{name}.mp4") for name in ("a", "b", "plain"))
-    began = time.process_time()
     recut, encoded = compare(a, b), compare(a, plain)
-    totals["diff_s"] += time.process_time() - began
-    totals["decoding_s"] += 2 * decoding_s(a) + decoding_s(b, plain)
     cuts = json.loads((folder / "cuts.json").read_text())
     for cut in cuts:
         totals[cut["medium"], cut["plain"]] += 1
@@ -182,6 +180,18 @@ def score(folder, totals, complain):
     totals["spare"] += not encoded.only_b
     if differences or encoded.only_b:
         complain(folder.name, "re-encode", encoded.only_b, *map(brief, differences[:3]))
+
+
+def cost(folders):
+    """Taken after scoring, when every kernel is loaded."""
+    diff_s = bare_s = 0.0
+    for folder, name in product(folders, ("b.mp4", "plain.mp4")):
+        paths = str(folder / "a.mp4"), str(folder / name)
+        bare_s += decoding_s(*paths)
+        began = time.process_time()
+        compare(*paths)
+        diff_s += time.process_time() - began
+    return diff_s / bare_s
 
 
 def length_s(path):
@@ -208,7 +218,6 @@ def main():
         folders.append(args.work / f"{args.seed}-{film.stem}")
         if not (folders[-1] / "cuts.json").exists():
             build(folders[-1], film, other, random.Random(folders[-1].name), args.seconds)
-    compare(str(folders[0] / "a.mp4"), str(folders[0] / "b.mp4"))  # loads the kernels
     for folder in folders:
         score(folder, totals, print if args.errors else lambda *_: None)
     for medium, name in ("video", "picture"), ("audio", "sound"):
@@ -218,7 +227,7 @@ def main():
         print(f"cuts placed in {name}: {clear}; where it is still or silent: {unclear}")
     print(f"stray rows in {len(folders)} re-cuts: {totals['stray']}")
     print(f"re-encodes with no difference: {totals['same']}; spare: {totals['spare']}")
-    print(f"cost: {totals['diff_s'] / totals['decoding_s']:.2f} times decoding")
+    print(f"cost: {cost(folders[:TIMED]):.2f} times decoding")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,8 @@ DESCRIPTOR = COLUMNS * ROWS // 4
 MINIATURE = WIDTH * HEIGHT // 4
 """A thumbnail at half its width and height still shows a typed word or a far pedestrian."""
 BATCH = 64
+ROWS_AT_ONCE = 5
+"""Of pixels, in `_shrink`. A pass over one row costs more to start than to run."""
 BLACK = 16
 BLANK_LEVEL = BLACK + 6
 """A frame with no brighter cell is black."""
@@ -235,7 +237,8 @@ def _shrink(plane: Bytes, width: int, gain: float, lift: float, out: Bytes) -> N
     """
     rows, columns = out.shape
     tall, wide = len(plane) / rows, width / columns
-    lines, both = np.zeros((2, width + 1), np.uint16), np.empty(width + 1, np.uint64)
+    padded = min(plane.shape[1], -(-width // 64) * 64)  # whole vectors need no slow last turn
+    lines, both = np.zeros((2, padded + 1), np.uint16), np.zeros(padded + 1, np.uint64)
     sums, edges = np.empty(width + 1, np.uint64), np.empty(columns + 1, np.uint64)
     places, parts = np.empty(columns + 1, np.uint32), np.empty(columns + 1, np.uint32)
     for column in range(columns + 1):
@@ -245,12 +248,25 @@ def _shrink(plane: Bytes, width: int, gain: float, lift: float, out: Bytes) -> N
     for column in range(columns):
         span = round((column + 1) * wide * 16) - round(column * wide * 16)
         scales[column] = gain / 256 / max(1, span)
-    upper, lower, ahead, half = lines[0], lines[1], edges[1:], np.float32(lift + 0.5)
+    ahead, half, last = edges[1:], np.float32(lift + 0.5), len(plane) - 1
+    weights = np.empty(ROWS_AT_ONCE, np.uint16)
     for row in range(0, rows - 1, 2):
-        _weigh_rows(plane, width, row * tall, tall, upper)
-        _weigh_rows(plane, width, (row + 1) * tall, tall, lower)
-        for x in range(width + 1):
+        for line in range(2):
+            top, given, target = (row + line) * tall, 0, lines[line]
+            for source in range(int(top), int(np.ceil(top + tall - 1e-9)), ROWS_AT_ONCE):
+                for n in range(ROWS_AT_ONCE):
+                    due = min(256, int((source + n + 1 - top) * (256 / tall) + 0.5))
+                    weights[n], given = due - given, due
+                a, b, c, d, e = weights[0], weights[1], weights[2], weights[3], weights[4]
+                p, q = plane[min(source, last)], plane[min(source + 1, last)]
+                r, s = plane[min(source + 2, last)], plane[min(source + 3, last)]
+                t = plane[min(source + 4, last)]
+                for x in range(padded):
+                    target[x] += np.uint16(a * p[x] + b * q[x] + c * r[x] + d * s[x] + e * t[x])
+        upper, lower = lines[0], lines[1]
+        for x in range(padded):
             both[x] = np.uint64(upper[x]) | np.uint64(lower[x]) << np.uint64(32)
+        lines[:] = 0
         total = np.uint64(0)
         for x in range(width + 1):
             sums[x] = total
@@ -258,23 +274,12 @@ def _shrink(plane: Bytes, width: int, gain: float, lift: float, out: Bytes) -> N
         for column in range(columns + 1):
             place = places[column]
             edges[column] = np.uint64(16) * sums[place] + np.uint64(parts[column]) * both[place]
-        one, other = out[row], out[row + 1]
         for column in range(columns):
             areas, scale = ahead[column] - edges[column], scales[column]
-            one[column] = np.int32(np.float32(np.int32(areas)) * scale + half)
-            other[column] = np.int32(np.float32(np.int32(areas >> np.uint64(32))) * scale + half)
-
-
-@kernel
-def _weigh_rows(plane: Bytes, width: int, top: float, tall: float, line: Array) -> None:
-    """The mean of the rows from `top` on, times 256."""
-    given = 0
-    line[:] = 0
-    for source in range(int(top), min(len(plane), int(top + tall) + 1)):
-        due = min(256, round(256 * (source + 1 - top) / tall))
-        weight, pixels, given = np.uint16(due - given), plane[source], due
-        for x in range(width if weight else 0):
-            line[x] += np.uint16(weight * pixels[x])
+            out[row, column] = np.int32(np.float32(np.int32(areas)) * scale + half)
+            out[row + 1, column] = np.int32(
+                np.float32(np.int32(areas >> np.uint64(32))) * scale + half
+            )
 
 
 def summarise(thumbnails: Bytes) -> tuple[Bytes, Bytes, Array]:
