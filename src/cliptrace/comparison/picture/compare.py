@@ -95,7 +95,9 @@ class PictureComparison:
         """The likeliest suspects are read again, one at a time, and judged by their pixels."""
         count = MIN_SUSPECTS + int(self._b.seconds / SUSPECT_S)
         for patch in sorted(suspects, key=lambda patch: -patch.sums[2])[:count]:
-            place = min(len(in_b) - 1, int(np.searchsorted(in_b, self._b.at(np.mean(patch.span)))))
+            place = min(
+                len(in_b) - 1, int(np.searchsorted(in_b, self._b.at(np.array(sum(patch.span) / 2))))
+            )
             fetched = (
                 self._fetch(side, n[place : place + 1]) for side, n in enumerate((in_a, in_b))
             )

@@ -77,7 +77,7 @@ def judge_rates(
     coding = np.maximum(errors(start, shown[0]), errors(end, shown[-1]))
     unseen = np.min([errors(middle, frames) for frames in shown], axis=0) - coding
     apart = np.minimum(errors(start, middle), errors(middle, end))
-    least = BETWEEN**2 * np.maximum(errors(start, end), MOTION**2)
+    least = np.maximum(BETWEEN**2 * np.maximum(errors(start, end), MOTION**2), coding / 2)
     share = np.mean((apart > least) & (unseen > least / 2))
     steps = (after - before)[lively]
     ratio = 1 / (1 + share * (steps.mean() - 1))

@@ -28,7 +28,7 @@ UNEXPLAINED = 0.4
 EXCESS, EXCESS_SHARE = 2.0, 0.015
 """Nor does it raise bands by this factor, so that this share of all power is new."""
 FAINT_SHARE, FAINT_S = 0.15, 0.3
-"""Around a sharp onset it may add up to this share, for so long."""
+"""At an onset or a hiss it may change the waveform for so long, and the bands by this share."""
 MISSING, MISSING_SHARE = 3.0, 0.12
 """The same for lowering them, which codecs do far more freely."""
 LEVEL_DB, TONE_DB = 4.0, 5.0
@@ -69,7 +69,9 @@ def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
         level = both / total_a
         scale = np.clip(level, 0.1, 10)[:, None] ** 2
         # The filter drops the bands that a codec fills with noise of the right power.
-        expected = scale * np.maximum(a, plain * sums[2].sum() / (sums[0].sum() + 1e-9))
+        whole = np.maximum(a, plain * sums[2].sum() / (sums[0].sum() + 1e-9))
+        expected = scale * whole
+        apart = np.maximum(b - EXCESS * whole, whole - MISSING * b).clip(0).sum(axis=1)
         new = (np.maximum(b - EXCESS * expected, 0).sum(axis=1) - floor) / total_b
         added = new > EXCESS_SHARE
         missing = (
@@ -87,7 +89,7 @@ def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
             missing,
             other & ~added & ~missing,
             uneven & rest,
-            added & ~other & (new < FAINT_SHARE),
+            apart < FAINT_SHARE * total_b,
         )
         for union, frames in zip(found.values(), flags, strict=True):
             for low, high in stretches(frames) if frames.any() else ():
