@@ -84,13 +84,8 @@ def inspect(pair: SoundPair, runs: Sequence[Run], findings: Findings) -> None:
         rest = ~(added | missing | other)
         if (loud := sums[0].sum()) > 10 * floor * len(a):
             gains.append((10 * np.log10(sums[2].sum() / loud + 1e-9), first / rate, last / rate))
-        flags = (
-            added,
-            missing,
-            other & ~added & ~missing,
-            uneven & rest,
-            apart < FAINT_SHARE * total_b,
-        )
+        faint = (~rest | uneven) & (apart < FAINT_SHARE * total_b)
+        flags = added, missing, other & ~added & ~missing, uneven & rest, faint
         for union, frames in zip(found.values(), flags, strict=True):
             for low, high in stretches(frames) if frames.any() else ():
                 if high - low >= SMOOTHING - 1:
