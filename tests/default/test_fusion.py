@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from cliptrace.core.intervals import Union
-from cliptrace.core.match import Edits, Hit, Span
+from cliptrace.core.match import Edits, Evidence, Hit, Span
 from cliptrace.methods.default import scale
 from cliptrace.methods.default.fusion import Fusion
 
@@ -35,6 +37,18 @@ def test_a_weak_medium_does_not_widen_the_span():
 def test_a_row_splits_where_one_medium_stops(score):
     rows = fused(hit("audio", 0, 600, score=900), hit("video", 0, 301, score=score))
     assert [row[:4] for row in rows] == [("audio", 301, 600, 311), ("audio+video", 0, 301, 10)]
+
+
+@pytest.mark.parametrize(("support", "rows"), [(0.83, 2), (0.35, 1)], ids=["clean", "talked-over"])
+def test_only_faint_sound_may_drop_out_before_the_picture_ends(support, rows):
+    sound = replace(hit("audio", 0, 17), evidence=(Evidence("audio", Span(0, 17), (support,)),))
+    assert len(fused(sound, hit("video", 0, 20))) == rows
+
+
+def test_a_still_that_was_not_tried_at_the_place_of_the_sound_is_undecided():
+    hits = hit("audio", 0, 9, score=30), hit("video", 0, 9, offset=50, speed=None)
+    sound, _ = Fusion(-1, 2, lambda picture, shift: False)(hits)
+    assert (sound.media, sound.undecided) == ("audio", True)
 
 
 def test_holes_in_either_medium_leave_the_other():

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
+from statistics import fmean
 
 from cliptrace.core.joining import cut, divide, join
 from cliptrace.core.match import Hit, Span
 from cliptrace.matching.settings import TRACKING
+from cliptrace.methods.default.audio.settings import SCORING
 from cliptrace.methods.default.settings import FUSION
 
 _SCORE = attrgetter("score")
@@ -44,9 +46,14 @@ class Fusion:
         while waiting:
             hit = waiting.pop(0)
             for other in waiting:
-                if other.media == hit.media or not (aligned := self._aligned(hit, other)):
+                if other.media == hit.media or not _overlap(hit, other):
                     continue
-                span, rests = divide(aligned, TRACKING.edge_s)
+                if not (aligned := self._aligned(hit, other)):
+                    # A still picture fits at many places, and the sound's may not have been tried.
+                    if other.edits.speed is None:
+                        hit = replace(hit, undecided=True)
+                    continue
+                span, rests = divide((_drowned(*aligned), aligned[1]), TRACKING.edge_s)
                 splits = any(rest.media == hit.media for rest in rests)
                 if splits and other.score < self.sure <= hit.score and span.seconds < FUSION.weak_s:
                     hit = replace(hit, undecided=True)
@@ -60,8 +67,6 @@ class Fusion:
 
     def _aligned(self, a: Hit, b: Hit) -> tuple[Hit, Hit] | None:
         """Sound and picture on one alignment, if both have been verified on it."""
-        if not _overlap(a, b):
-            return None
         sound, picture = sorted((a, b), key=attrgetter("media"))
         apart = _apart(sound, picture)
         if abs(apart) < FUSION.sync_s:
@@ -88,6 +93,19 @@ class Fusion:
         """Its seconds were verified as those of the whole were, so a sure hit's part stays sure."""
         part = cut(hit, span)
         return replace(part, score=max(part.score, min(hit.score, self.sure)), undecided=False)
+
+
+def _drowned(sound: Hit, picture: Hit) -> Hit:
+    """Faint sound drops out at the ends of a copy too, which says nothing either way."""
+    support = [value for evidence in sound.evidence for value in evidence.values if value]
+    clarity = max(0.0, fmean(support or [1.0]) / SCORING.holes.clear)
+    most_s = min(FUSION.drowned_s, sound.query_span.seconds / 2)
+    span, outer = sound.query_span, sound.query_span.cover(picture.query_span)
+    start, end = (
+        far if (gap := abs(far - own)) <= most_s and gap * clarity**2 < TRACKING.hole_s else own
+        for own, far in zip(span, outer, strict=True)
+    )
+    return cut(sound, Span(start, end))
 
 
 def _of(hit: Hit, rests: Iterable[Hit]) -> list[Span]:

@@ -54,6 +54,8 @@ class FusionSettings(NamedTuple):
     """...or this many seconds."""
     recur_share: float = 0.9
     """A picture moves to the sound's place if this share of its frames are the same there."""
+    drowned_s: float = 5.0
+    """The longest that faint sound may be missing at an end of a copy whose picture goes on."""
     weak_s: float = 10.0
     """A medium under the threshold splits a sure copy only if it lasts this long. A shorter one
     leaves it undecided whether that medium differs."""
