@@ -4,6 +4,8 @@ import os
 import pkgutil
 import tempfile
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
@@ -103,7 +105,7 @@ def test_no_digest_depends_on_an_address(monkeypatch):
     monkeypatch.setattr(kernel_cache, "_digest", lambda inputs: seen.append(repr(inputs)) or "")
     kernel_cache.code_digest.cache_clear()
     for found in pkgutil.walk_packages(cliptrace.__path__, "cliptrace."):
-        if not found.name.endswith("__main__"):
+        if "@kernel" in Path(find_spec(found.name).origin).read_text():
             for value in vars(import_module(found.name)).values():
                 if isinstance(value, Dispatcher):
                     kernel_cache.code_digest(value.py_func)
