@@ -1,11 +1,16 @@
 """Fixtures for tests of the index. They are built once, and copied for tests that change them."""
 
 import shutil
+import signal
 
 import pytest
 from kit import InlinePool, excerpt, inline_index
 
 from cliptrace import index, synthetic
+
+# Under nohup or in the background these are ignored, and commands that tests start inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
