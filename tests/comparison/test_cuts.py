@@ -109,3 +109,11 @@ def test_thumbnails_are_area_averages(seed):
     cells = plane[:, :width].repeat(18, axis=0).reshape(18, height, width).mean(axis=1)
     exact = cells.repeat(32, axis=1).reshape(18, 32, width).mean(axis=2)
     assert np.abs(out - exact).mean() < 1
+
+
+def test_a_picture_is_cut_at_its_own_frame_when_the_sound_is_cut_one_before(master, tmp_path):
+    frames, _ = recut((1, 0, 50), (2, 50, 76), (1, 76, 150))
+    _, sound = recut((1, 0, 50), (2, 50, 75), (1, 75, 150))
+    found = against(master, tmp_path, frames, sound, suffix=".mp4", crf=23)
+    assert [row[0] for row in rows(found)] == ["same", "replaced", "same"]
+    assert rows(found)[1] == about(("replaced", 2, 3.04, 2, 3.04), within=0.002)[0]

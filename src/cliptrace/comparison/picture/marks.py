@@ -94,7 +94,7 @@ class Inspector:
             findings.marks.append(Mark(patch.span, patch.note, region))
         if self.patches:
             seconds = Union(patch.span for patch in self.patches).seconds
-            findings.assets.both(f"its own version of a part of the picture, for {seconds:.1f} s")
+            findings.assets.both(f"its own version of a part of the picture, for {seconds:.2f} s")
         for note, union in self._whole.items():
             if spans := [span for span in _joined(union, findings) if span.seconds >= MIN_GLOBAL_S]:
                 findings.marks += [Mark(span, note) for span in spans]

@@ -27,6 +27,8 @@ MIN_SKIPS, MAX_SKIPS = 4, 60
 BETWEEN = 0.3
 """A frame shows a moment of its own if it is this share of the way from either neighbour."""
 FEWER_FRAMES = 0.93
+FOREIGN = -0.5
+"""A frame with a lower `likeness` shows something else."""
 
 
 def align(
@@ -40,7 +42,7 @@ def align(
     for speed in [1.0, *(speed for speed in speeds if abs(speed - 1) > 5e-4)]:
         pair = _pair(a, b, found, speed)
         leads = [piece.swapped if pair.swapped else piece for piece in guide if speed == 1]
-        tried.append((pair, tidy(pair, trace(pair, leads), leads)))
+        tried.append((pair, _trimmed(pair, tidy(pair, trace(pair, leads), leads))))
     if len(tried) > 1:
         fewer_cuts = len(tried[1][1]) < len(tried[0][1])
         if _misfit(*tried[0]) - _misfit(*tried[1]) > (-1 if fewer_cuts else 1) * BETTER_SPEED:
@@ -87,6 +89,19 @@ def judge_rates(
         findings.assets[side].append(f"{low / ratio:.0f} frames per second")
         word = "higher" if side else "lower"
         findings.mark_all(f"{word} frame rate: {rates[1]:.0f} for {rates[0]:.0f} a second")
+
+
+def _trimmed(pair: PicturePair, runs: Sequence[Run]) -> list[Run]:
+    """A cut in the sound attracts the picture's, even across a frame of the gap beside it."""
+    taken = {0, pair.steps}
+    starts, ends = taken | {run.first for run in runs}, taken | {run.last for run in runs}
+    found = []
+    for first, last, offset in runs:
+        if last - first > 2:
+            first += int(first not in ends and pair.likeness(offset, first, first + 1)[0] < FOREIGN)
+            last -= int(last not in starts and pair.likeness(offset, last - 1, last)[0] < FOREIGN)
+        found.append(Run(first, last, offset))
+    return found
 
 
 def _synchronised(guide: Sequence[Piece], a: Frames, b: Frames, found: Survey) -> Sequence[Piece]:
