@@ -32,3 +32,7 @@ def test_a_faint_repeat_does_not_paper_over_a_hole():
 @pytest.mark.parametrize(("gap_s", "pieces"), [(2, 1), (5, 2)])
 def test_a_copy_under_a_voice_may_drop_out_briefly(gap_s, pieces):
     assert len(copies(line(0, (9, 0.35), (gap_s, -0.08), (9, 0.35)))) == pieces
+
+
+def test_another_ending_is_not_added_to_a_copy():
+    assert copies(line(0, (9, 0.83), (1.4, -0.03))) == pytest.approx(np.array([(0, 9, 0)]), abs=0.1)

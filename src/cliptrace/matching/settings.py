@@ -72,10 +72,9 @@ class TrackingSettings(NamedTuple):
     """Cells at an end with under this share of a copy's mean support are there by chance."""
     straggle_total: float = 4.0
     """An end with this much support in all is real, however slowly it came."""
-    sliver_s: float = 1.5
-    """Copies often run to an end of either file, so a shorter rest is added to them..."""
     sliver_support: float = 0.8
-    """...unless it has this much evidence against it."""
+    """Copies often run to an end of either file, so a rest that is too short for a hole is added
+    to them, unless it has this much evidence against it."""
     hole_s: float = 1.2
     """The shortest hole, as measured. Cells overlap, so a scene of 1.5 s may measure this."""
     flank_s: float = 2.0

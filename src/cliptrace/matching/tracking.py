@@ -289,7 +289,7 @@ def _cell_s(cells: Doubles) -> float:
 
 def _is_sliver(cells: Doubles) -> bool:
     seconds = cells[-1, QUERY_END] - cells[0, QUERY_START] if len(cells) else 0.0
-    return bool(seconds < TRACKING.sliver_s and cells[:, SUPPORT].sum() > -TRACKING.sliver_support)
+    return bool(seconds < TRACKING.hole_s and cells[:, SUPPORT].sum() > -TRACKING.sliver_support)
 
 
 def _total[State](track: AlignmentTrack[State]) -> float:
