@@ -21,6 +21,7 @@ from pathlib import Path
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
 
 import av
+import bare_decode
 import numpy as np
 import tools
 
@@ -150,18 +151,6 @@ def brief(change):
     return f"[{change.kind} {[*change.a_span]} {[*change.b_span]} {change.media} {change.note}]"
 
 
-def decoding_s(*paths):
-    began = time.process_time()
-    for path in paths:
-        with av.open(path) as container:
-            streams = [*container.streams.video, *container.streams.audio]
-            for stream in streams:
-                stream.codec_context.thread_count = 1
-            for _ in container.decode(*streams):
-                pass
-    return time.process_time() - began
-
-
 def score(folder, totals, complain):
     a, b, plain = (str(folder / f"{name}.mp4") for name in ("a", "b", "plain"))
     recut, encoded = compare(a, b), compare(a, plain)
@@ -187,7 +176,7 @@ def cost(folders):
     diff_s = bare_s = 0.0
     for folder, name in product(folders, ("b.mp4", "plain.mp4")):
         paths = str(folder / "a.mp4"), str(folder / name)
-        bare_s += decoding_s(*paths)
+        bare_s += bare_decode.cpu_seconds(paths)
         began = time.process_time()
         compare(*paths)
         diff_s += time.process_time() - began

@@ -98,7 +98,7 @@ def print_cost(work, command, folder, repeats=1):
     for _ in range(repeats):
         for path in folder.iterdir():
             path.read_bytes()
-        seconds, bare = command().cpu_s, bare_decode.cpu_seconds(folder)
+        seconds, bare = command().cpu_s, bare_decode.cpu_seconds(sorted(folder.iterdir()))
         runs.append((seconds / bare, seconds, bare))
     ratio, seconds, bare = statistics.median_low(runs)
     spread = f" ({min(runs)[0]:.2f} to {max(runs)[0]:.2f})" * (repeats > 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cliptrace.comparison.findings import Piece
-from cliptrace.core.arrays import Bools, Doubles, Floats, Ints
+from cliptrace.core.arrays import Doubles, Floats, Ints
 from cliptrace.core.intervals import Union
 from cliptrace.core.jit import kernel
 from cliptrace.core.match import Span
@@ -147,12 +147,6 @@ def measured(pair: Pair, runs: Sequence[Run]) -> Iterator[Floats]:
 def chunks(pair: Pair, run: Run) -> Iterator[tuple[int, int]]:
     size = max(1, round(CHUNK_S * pair.rate))
     return ((first, min(run.last, first + size)) for first in range(run.first, run.last, size))
-
-
-def stretches(flags: Bools) -> list[tuple[int, int]]:
-    """The first place and the end of each stretch of true values."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def _guided(pair: Pair, guide: Sequence[Piece], first: int, last: int) -> list[_Lead]:

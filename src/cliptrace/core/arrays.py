@@ -1,4 +1,4 @@
-"""Short names for array types."""
+"""Short names for array types, and what all layers ask of an array."""
 
 from typing import Any
 
@@ -13,3 +13,9 @@ type Doubles = NDArray[np.float64]
 type Ints = NDArray[np.int64]
 type Rows = NDArray[np.void]
 """A structured array whose field `frame` never decreases."""
+
+
+def stretches(flags: Bools) -> list[tuple[int, int]]:
+    """The first place and the end of each stretch of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))

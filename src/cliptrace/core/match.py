@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from cliptrace.core.alignment import Alignment
 
 Medium = Literal["audio", "video"]
+MEDIA: tuple[Medium, ...] = "audio", "video"
 type Media = Literal["audio", "video", "audio+video"]
 type Point = tuple[float, float]
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from cliptrace.comparison.results import Comparison
 from cliptrace.core.intervals import Union
-from cliptrace.core.match import Match, Media, Span
+from cliptrace.core.match import MEDIA, Match, Media, Span
 from cliptrace.duplicates.choosing import Choice, merits
 from cliptrace.duplicates.links import Link, Links, Matched, Material, covered, joint
 from cliptrace.duplicates.results import Common, Duplicates, File, Group, Occurrence, Pair, listed
-from cliptrace.duplicates.settings import COMMON, MEDIA, PAIRING
+from cliptrace.duplicates.settings import COMMON, PAIRING
 
 IDENTICAL_SCORE = 1e6
 OFFLINE = "the media is offline"

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cliptrace.core.intervals import Union
-from cliptrace.core.match import Edits, Match, Media, Medium, Span
+from cliptrace.core.match import MEDIA, Edits, Match, Media, Medium, Span
 from cliptrace.core.records import Recalled, Reference
 from cliptrace.duplicates.common import Sighting, crowded
 from cliptrace.duplicates.results import Relation
-from cliptrace.duplicates.settings import COMMON, MEDIA, PAIRING
+from cliptrace.duplicates.settings import COMMON, PAIRING
 from cliptrace.files.formats import MEDIA_WORDS, clock
 
 type Matched = list[tuple[Media, Span]]
@@ -159,8 +159,7 @@ def _materials(links: Iterable[Link]) -> Iterator[Material]:
                 material.setdefault(other, []).append((media, there))
             if len(material) >= COMMON.least_files:
                 for member, parts in material.items():
-                    for _, span in parts:
-                        known[member].add(span)
+                    known[member].update(span for _, span in parts)
                 yield material
 
 

@@ -6,9 +6,8 @@ from typing import Literal
 
 from cliptrace.comparison.results import Figures
 from cliptrace.core.intervals import Union
-from cliptrace.core.match import Match, Media, Span
+from cliptrace.core.match import MEDIA, Match, Media, Span
 from cliptrace.core.records import BRIEF_S, Reference
-from cliptrace.duplicates.settings import MEDIA
 from cliptrace.files.formats import MEDIA_WORDS, clock, counted, size_text
 
 type Relation = Literal["identical", "duplicate", "excerpt", "shared"]

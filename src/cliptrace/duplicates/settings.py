@@ -2,10 +2,6 @@
 
 from typing import NamedTuple
 
-from cliptrace.core.match import Medium
-
-MEDIA: tuple[Medium, ...] = "audio", "video"
-
 
 class PairingSettings(NamedTuple):
     """What fingerprints suggest of two files."""

@@ -11,11 +11,11 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from cliptrace.core.intervals import Union
-from cliptrace.core.match import Medium
+from cliptrace.core.match import MEDIA, Medium
 from cliptrace.core.options import Options
 from cliptrace.core.records import Recalled, Reference
 from cliptrace.duplicates.common import Sighting, crowded
-from cliptrace.duplicates.settings import COMMON, MEDIA
+from cliptrace.duplicates.settings import COMMON
 from cliptrace.workers.batch import FILES_AHEAD_PER_WORKER
 from cliptrace.workers.pool import Workers
 

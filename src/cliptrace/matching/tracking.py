@@ -213,7 +213,8 @@ class Tracker[State]:
         for first, last, pooled in self._unbroken(cells, support):
             start = first + straggle(support[first:last])
             stop = last - straggle(support[first:last][::-1].copy())
-            if self.rules.score(cells[start:stop]) >= self.rules.least:
+            scored, evidence = (start, stop), self.rules.score(cells[start:stop])
+            if evidence >= self.rules.least:
                 cell_s = _cell_s(cells[start:stop])
                 start -= reach(support[:start][::-1], cell_s, self.rules.holes)
                 stop += reach(support[stop:], cell_s, self.rules.holes)
@@ -222,7 +223,9 @@ class Tracker[State]:
                 start = 0
             if _is_sliver(cells[stop:]):
                 stop = len(cells)
-            if self.rules.score(cells[start:stop]) >= self.rules.least:
+            if (start, stop) != scored:
+                evidence = self.rules.score(cells[start:stop])
+            if evidence >= self.rules.least:
                 yield track.part(cells[start:stop].copy(), pooled)
 
     def _unbroken(self, cells: Doubles, support: Floats) -> Iterator[tuple[int, int, float]]:

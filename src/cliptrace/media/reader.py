@@ -9,7 +9,7 @@ import av
 from av.format import Flags
 
 from cliptrace.core.errors import MediaError, NotMediaError
-from cliptrace.core.match import Medium
+from cliptrace.core.match import MEDIA, Medium
 from cliptrace.core.records import MediaInfo
 from cliptrace.media import header
 from cliptrace.media.decoder import Block, Decoder
@@ -25,7 +25,6 @@ MAX_GAP_S, MAX_OVERLAP_S = 10.0, 0.5
 WRAP_S = 2**33 / 90_000
 """The clock of a transport stream starts again after this long."""
 MAX_DAMAGE_NOTES = 10
-MEDIA: tuple[Medium, ...] = ("audio", "video")
 UNREAD = "a track that starts midway was not read"
 
 

@@ -9,10 +9,9 @@ import numpy as np
 from cliptrace.core.arrays import Array
 from cliptrace.core.intervals import Union
 from cliptrace.core.joining import chain
-from cliptrace.core.match import Evidence, Hit, Medium, Span
+from cliptrace.core.match import MEDIA, Evidence, Hit, Medium, Span
 from cliptrace.core.records import Reference
 
-MEDIA: tuple[Medium, ...] = ("audio", "video")
 EDGE_S = 1.0
 """Ends this close together count as the same."""
 HOLD_S = 30.0

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from cliptrace.core.errors import CliptraceError, IncomparableError, UsageError
-from cliptrace.core.match import Hit, Medium, Span
+from cliptrace.core.match import MEDIA, Hit, Medium, Span
 from cliptrace.core.options import Options, Profile
 from cliptrace.core.records import INCOMPLETE
 from cliptrace.index import Progress
@@ -53,7 +53,7 @@ class Monitor:
         if not 0 < stall_s < math.inf or not (give_up_s is None or give_up_s >= 0):
             raise UsageError("the times to wait for a source must be positive")
         self._pipeline = Pipeline(Path(index).absolute(), Options(media=media, profile=profile))
-        wanted: tuple[Medium, ...] = (media,) if media else ("audio", "video")
+        wanted = (media,) if media else MEDIA
         self._feed = Feed(source, wanted, stall_s=stall_s, give_up_s=give_up_s, live=clock == "now")
         self._clock = None if clock == "now" else clock
         self._progress = progress

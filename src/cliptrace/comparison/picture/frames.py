@@ -9,9 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cliptrace.comparison.path import stretches
 from cliptrace.comparison.spool import Spool
-from cliptrace.core.arrays import Array, Bools, Bytes, Doubles, Floats, Ints
+from cliptrace.core.arrays import Array, Bools, Bytes, Doubles, Floats, Ints, stretches
 from cliptrace.core.intervals import Union
 from cliptrace.core.jit import kernel
 from cliptrace.media.picture import Picture, Planes

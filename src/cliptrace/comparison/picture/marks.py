@@ -6,12 +6,11 @@ import cv2
 import numpy as np
 
 from cliptrace.comparison.findings import Assets, Findings, Mark
-from cliptrace.comparison.path import stretches
 from cliptrace.comparison.picture.frames import BLOCK, COLUMNS, HEIGHT, ROWS, WIDTH, Frames
 from cliptrace.comparison.picture.geometry import Placement
 from cliptrace.comparison.picture.patches import JOIN_S, Patch, Tracker
 from cliptrace.comparison.results import Region
-from cliptrace.core.arrays import Array, Bools, Bytes, Floats, Ints
+from cliptrace.core.arrays import Array, Bools, Bytes, Floats, Ints, stretches
 from cliptrace.core.intervals import Union
 from cliptrace.core.jit import kernel
 from cliptrace.core.match import Span

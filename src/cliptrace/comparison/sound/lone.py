@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 
 from cliptrace.comparison.findings import Findings, Mark
-from cliptrace.comparison.path import Run, chunks, stretches
+from cliptrace.comparison.path import Run, chunks
 from cliptrace.comparison.sound.marks import JOIN_S
 from cliptrace.comparison.sound.pair import SoundPair
 from cliptrace.comparison.sound.samples import SILENCE
+from cliptrace.core.arrays import stretches
 from cliptrace.core.intervals import Union
 from cliptrace.core.match import Span
 

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from cliptrace.comparison.findings import Findings, Mark
-from cliptrace.comparison.path import Run, stretches
+from cliptrace.comparison.path import Run
 from cliptrace.comparison.sound.pair import SoundPair
 from cliptrace.comparison.sound.samples import STEP, spectra
-from cliptrace.core.arrays import Array, Floats
+from cliptrace.core.arrays import Array, Floats, stretches
 from cliptrace.core.intervals import Union
 from cliptrace.core.jit import kernel
 from cliptrace.core.match import Span

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from cliptrace.comparison.findings import Findings, Mark, Piece
-from cliptrace.comparison.path import stretches
 from cliptrace.comparison.sound.samples import FEATURE_BANDS, FEATURE_HOP, Samples
+from cliptrace.core.arrays import stretches
 from cliptrace.core.intervals import Union
 from cliptrace.core.match import Span
 

@@ -8,9 +8,8 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cliptrace.comparison.path import stretches
 from cliptrace.comparison.spool import Spool
-from cliptrace.core.arrays import Array, Floats
+from cliptrace.core.arrays import Array, Floats, stretches
 from cliptrace.core.intervals import Union
 from cliptrace.core.jit import kernel
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from cliptrace.core.arrays import Bools
+from cliptrace.core.arrays import Bools, stretches
 from cliptrace.core.intervals import Union
 from cliptrace.core.match import Span
 from cliptrace.protocol import Fingerprint, IndexReader, Kind
@@ -15,8 +13,7 @@ STEP_S = 600
 
 def active_spans(first: int, active: Bools, rate: float) -> list[Span]:
     """The seconds of the active frames, of which the first is frame `first`."""
-    edges = ((np.flatnonzero(np.diff(active, prepend=False, append=False)) + first) / rate).tolist()
-    return list(map(Span, edges[::2], edges[1::2], strict=True))
+    return [Span((first + a) / rate, (first + b) / rate) for a, b in stretches(active)]
 
 
 def activity(

@@ -8,7 +8,7 @@ from operator import add
 from typing import NamedTuple
 
 from cliptrace.core.joining import chain, cut, divide, join
-from cliptrace.core.match import Hit
+from cliptrace.core.match import MEDIA, Hit
 from cliptrace.core.options import Options
 from cliptrace.protocol import Detector, IndexReader, Method
 
@@ -68,7 +68,7 @@ def best_per_place(
 def pair_media(hits: Sequence[Hit]) -> Iterator[Pair]:
     """Unite sound and picture over the seconds in which they match on one alignment."""
     for group in _by_reference(hits):
-        waiting = [h for m in ("audio", "video") for h in best_per_place(_in(m, group))]
+        waiting = [h for m in MEDIA for h in best_per_place(_in(m, group))]
         while waiting:
             hit = waiting.pop(0)
             other = next((other for other in waiting if _complement(hit, other)), None)
